@@ -1,0 +1,50 @@
+"""Progress on standard error: a bar on a terminal, plain lines in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+_SECONDS_BETWEEN_LINES = 15
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    console.print(message)
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+@contextmanager
+def bar(label: str, items: int, seconds: float) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call as each item ends, with the seconds that it was expected to take.
+
+    Time left scales the expected time of the remaining items by how the finished ones went.
+    """
+    started = last_line = time.monotonic()
+    done, spent = 0, 0.0
+    columns = TextColumn(label), BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
+        task = progress.add_task(f"0/{items}", total=seconds)
+        if not console.is_terminal:
+            say(f"{label}: 0/{items}")
+
+        def advance(expected: float) -> None:
+            nonlocal done, spent, last_line
+            done, spent, now = done + 1, spent + expected, time.monotonic()
+            left = max(seconds - spent, 0) * (now - started) / max(spent, 1e-9)
+            status = f"{done}/{items}, {duration(left)} left"
+            progress.update(task, completed=spent, description=status)
+            if not console.is_terminal and (
+                done == items or now > last_line + _SECONDS_BETWEEN_LINES
+            ):
+                say(f"{label}: {status}")
+                last_line = now
+
+        yield advance
