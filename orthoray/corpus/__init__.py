@@ -1,0 +1,1 @@
+"""Sentences: reading CoNLL-U, finding treebanks, and the demo's grammar."""

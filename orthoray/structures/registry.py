@@ -1,0 +1,81 @@
+"""What a structure is, and the ones that a job may name."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from orthoray.corpus.sentence import Sentence
+from orthoray.errors import InputError, unknown
+
+LexicalPairs = Literal["same_pos", "published"]
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where a sentence stands, and the job's options that bear on gold targets."""
+
+    split: str
+    index: int
+    lexical_pairs: LexicalPairs
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Gives the objectives `<name>_depth` and `<name>_distance`. NaN marks "no target"."""
+
+    name: str
+    depths: Callable[[Sentence, Context], ArrayLike] | None = None
+    """One value a word."""
+    distances: Callable[[Sentence, Context], ArrayLike] | None = None
+    """A symmetric matrix, with 0 or NaN on its diagonal."""
+    control: bool = False
+    """A control task measures memorisation, so it is also scored on the training split."""
+    objection: Callable[[Sequence[Sentence]], str | None] = lambda _: None
+    """Why these sentences cannot serve the structure, or None if they can."""
+
+
+_STRUCTURES: dict[str, Structure] = {}
+
+
+def register_structure(structure: Structure) -> None:
+    """Let jobs name the structure's objectives. A later one of the same name replaces it."""
+    if not re.fullmatch(r"[a-z][a-z0-9]{0,19}", structure.name):
+        raise InputError(
+            f"structure {structure.name!r}: use up to 20 lower-case letters and digits as its name"
+        )
+    _STRUCTURES[structure.name] = structure
+
+
+def objectives() -> list[str]:
+    return [
+        f"{name}_{kind}"
+        for name, structure in _STRUCTURES.items()
+        for kind, function in (("depth", structure.depths), ("distance", structure.distances))
+        if function is not None
+    ]
+
+
+def structure_of(objective: str) -> Structure:
+    if objective not in objectives():
+        raise InputError(unknown("objective", objective, objectives()))
+    return _STRUCTURES[objective.partition("_")[0]]
+
+
+def gold_values(
+    objective: str,
+    sentences: Sequence[Sentence],
+    split: str,
+    lexical_pairs: LexicalPairs = "same_pos",
+) -> list[NDArray[np.float32]]:
+    """Each sentence's vector of depths or matrix of distances."""
+    structure = structure_of(objective)
+    function = structure.depths if objective.endswith("_depth") else structure.distances
+    assert function is not None
+    return [
+        np.asarray(function(sentence, Context(split, index, lexical_pairs)), np.float32)
+        for index, sentence in enumerate(sentences)
+    ]

@@ -1,0 +1,111 @@
+"""WordNet's hypernym graph, through NLTK. Distances are computed here, not by NLTK, whose
+`path_similarity` is slow per pair of senses and has changed between releases."""
+
+import io
+import warnings
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from filelock import FileLock
+
+from orthoray.errors import InputError, first_line
+from orthoray.files import cache_root, remove
+
+
+@dataclass(frozen=True, slots=True)
+class Lemma:
+    """All senses of a lemma in one part of speech, merged by taking the least of each figure."""
+
+    depth: int
+    ancestors: dict[str, int]
+    """Edges up to each synset, the senses themselves included."""
+    to_root: int
+    """Edges to the simulated root, which lies one edge above a sense's farthest ancestor."""
+
+    def edges_to(self, other: "Lemma", simulate_root: bool) -> float:
+        shared = self.ancestors.keys() & other.ancestors.keys()
+        paths = [self.ancestors[name] + other.ancestors[name] for name in shared]
+        if simulate_root:
+            paths.append(self.to_root + other.to_root)
+        return min(paths, default=float("nan"))
+
+
+@cache
+def look_up(lemma: str, upos: str) -> Lemma | None:
+    """None unless the word is a NOUN or VERB that WordNet has as such."""
+    pos = {"NOUN": "n", "VERB": "v"}.get(upos)
+    senses = _reader().synsets(lemma, pos) if pos else []
+    if not senses:
+        return None
+    ancestors: dict[str, int] = {}
+    for sense in senses:
+        for name, edges in _ancestors(sense).items():
+            ancestors[name] = min(edges, ancestors.get(name, edges))
+    return Lemma(
+        depth=min(sense.min_depth() for sense in senses),
+        ancestors=ancestors,
+        to_root=min(max(_ancestors(sense).values()) for sense in senses) + 1,
+    )
+
+
+@cache
+def _ancestors(sense: Any) -> dict[str, int]:
+    found: dict[str, int] = {}
+    level, edges = [sense], 0
+    while level:  # Breadth first, not recursive: the verbs have a cycle.
+        found.update((synset.name(), edges) for synset in level)
+        above = {up for s in level for up in s.hypernyms() + s.instance_hypernyms()}
+        level, edges = [synset for synset in above if synset.name() not in found], edges + 1
+    return found
+
+
+@cache
+def _reader() -> Any:
+    from nltk.corpus.reader.wordnet import WordNetCorpusReader
+
+    class EnglishOnly(WordNetCorpusReader):  # type: ignore[misc]
+        def map_wn(self, version: str = "wordnet") -> None:
+            """Skip the slow mapping between versions, which only other languages use."""
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The multilingual functions")
+        return EnglishOnly(locate(), None)
+
+
+def locate() -> Any:
+    """WordNet where NLTK looks for it, or else in the cache, downloaded on first use."""
+    import nltk
+
+    folder = cache_root() / "nltk_data"
+    if str(folder) not in nltk.data.path:
+        nltk.data.path.append(str(folder))
+    if (found := _find()) is not None:
+        return found
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock"), redirect_stdout(io.StringIO()):  # noqa: SIM117
+            with redirect_stderr(io.StringIO()):
+                remove(folder / "corpora")  # What an interrupted download left.
+                nltk.download("wordnet", str(folder), quiet=True, raise_on_error=True)
+    except (ValueError, OSError) as error:
+        raise InputError(
+            f"the lex_ objectives need WordNet, which could not be downloaded "
+            f"({first_line(error)}); on a connected machine run "
+            "`python -m nltk.downloader -d FOLDER wordnet`, and set NLTK_DATA to that folder"
+        ) from None
+    return _find()
+
+
+def _find() -> Any:
+    from zipfile import BadZipFile
+
+    import nltk
+
+    for name in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
+        try:
+            return nltk.data.find(name)
+        except (LookupError, BadZipFile):
+            continue
+    return None
