@@ -1,0 +1,138 @@
+"""The disk cache of word vectors.
+
+An entry holds one list of sentences under one model:
+
+    embeddings/<model>/model.json                   the model's name and shape
+    embeddings/<model>/<words>/entry.json           pieces per sentence
+    embeddings/<model>/<words>/layer-17/0003.safetensors
+
+It holds every sentence that the model can take, so that `max_pieces` is no part of its name. A
+shard is a run of sentences in order of length, which leaves extraction almost no padding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save
+
+from orthoray.embeddings.alignment import Aligner, Pieces
+from orthoray.embeddings.loading import Shape, load_aligner, load_shape
+from orthoray.embeddings.source import ModelSource
+from orthoray.files import cache_root, digest, read_json, write, write_json
+
+FORMAT = 1
+SHARD_WORDS = 4096
+
+Vectors = NDArray[np.floating]
+
+
+class CachedModel:
+    """A model's corner of the cache. Nothing is written until an entry is saved."""
+
+    def __init__(self, source: ModelSource, random_weights: bool = False) -> None:
+        self.source = source
+        self.random_weights = random_weights
+        self.key = source.key
+        if random_weights:  # The libraries' initialisers are what determines these weights.
+            self.key += "-random-" + digest([version("torch"), version("transformers")])[:8]
+        self.folder = cache_root() / "embeddings" / self.key
+
+    @cached_property
+    def shape(self) -> Shape:
+        stored = read_json(self.folder / "model.json", FORMAT)
+        return Shape(**stored["shape"]) if stored else load_shape(self.source.folder)
+
+    @cached_property
+    def aligner(self) -> Aligner:
+        return load_aligner(self.source.folder)
+
+    def save(self) -> None:
+        card = {"name": self.source.name, "revision": self.source.revision}
+        write_json(
+            self.folder / "model.json", {"format": FORMAT, **card, "shape": asdict(self.shape)}
+        )
+
+
+class Entry:
+    """The vectors of a list of sentences."""
+
+    def __init__(self, model: CachedModel, sentences: Sequence[Sequence[str]]) -> None:
+        self.model = model
+        self._sentences = sentences
+        self._words = np.array([len(words) for words in sentences])
+        self.folder = model.folder / digest([FORMAT, sentences])
+        stored = read_json(self.folder / "entry.json", FORMAT)
+        if stored is None:
+            aligned = model.aligner.align(sentences)
+            stored = {
+                "pieces": [len(pieces.ids) for pieces in aligned],
+                "erased": [pieces.erased for pieces in aligned],
+            }
+        self.pieces: NDArray[np.int64] = np.array(stored["pieces"])
+        self.erased: NDArray[np.int64] = np.array(stored["erased"])
+
+    def save(self) -> None:
+        """Write the entry's description, whose date then tells when the entry was last used."""
+        self.model.save()
+        counts = {"pieces": self.pieces.tolist(), "erased": self.erased.tolist()}
+        write_json(self.folder / "entry.json", {"format": FORMAT, **counts})
+
+    @cached_property
+    def shards(self) -> list[NDArray[np.int64]]:
+        """The numbers of the sentences in each shard."""
+        order = np.argsort(self.pieces, kind="stable")
+        order = order[self.pieces[order] <= self.model.shape.max_pieces]
+        shard_of = (np.cumsum(self._words[order]) - 1) // SHARD_WORDS
+        return [order[shard_of == shard] for shard in np.unique(shard_of)]
+
+    def shard_words(self, shard: int) -> int:
+        return int(self._words[self.shards[shard]].sum())
+
+    def shard_pieces(self, shard: int) -> list[Pieces]:
+        return self.model.aligner.align([self._sentences[i] for i in self.shards[shard]])
+
+    def missing(self, layers: Sequence[int]) -> dict[int, list[int]]:
+        """Per shard, the layers that are absent or damaged."""
+        gaps = {
+            shard: [layer for layer in layers if self._stored_type(layer, shard) is None]
+            for shard in range(len(self.shards))
+        }
+        return {shard: absent for shard, absent in gaps.items() if absent}
+
+    def write(self, layer: int, shard: int, vectors: Vectors) -> None:
+        write(self._path(layer, shard), save({"vectors": vectors}))
+
+    def is_half(self, layer: int) -> bool:
+        return all(self._stored_type(layer, s) != "F32" for s in range(len(self.shards)))
+
+    def read(self, layer: int, kept: NDArray[np.bool_]) -> Vectors:
+        """The words of the kept sentences, in the treebank's order."""
+        words = self._words * kept
+        starts = np.cumsum(words) - words
+        dtype = np.float16 if self.is_half(layer) else np.float32
+        vectors = np.empty((words.sum(), self.model.shape.width), dtype)
+        for shard, numbers in enumerate(self.shards):
+            lengths = self._words[numbers]
+            within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+            rows = np.repeat(starts[numbers], lengths) + within
+            wanted = np.repeat(kept[numbers], lengths)
+            vectors[rows[wanted]] = load_file(self._path(layer, shard))["vectors"][wanted]
+        return vectors
+
+    def _path(self, layer: int, shard: int) -> Path:
+        return self.folder / f"layer-{layer:02}" / f"{shard:04}.safetensors"
+
+    def _stored_type(self, layer: int, shard: int) -> str | None:
+        try:  # Opening compares the header with the file's length, so a cut file is noticed.
+            with safe_open(self._path(layer, shard), "numpy") as stored:
+                vectors = stored.get_slice("vectors")
+                whole = vectors.get_shape() == [self.shard_words(shard), self.model.shape.width]
+                return str(vectors.get_dtype()) if whole else None
+        except (OSError, SafetensorError):
+            return None

@@ -1,0 +1,128 @@
+"""Running the model: one vector a word, for all wanted layers in one pass."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from orthoray.embeddings.alignment import Pieces
+from orthoray.embeddings.loading import load_network
+
+_BATCH_PIECES = {"cpu": 1024, "cuda": 8192}
+
+
+class _HighEnoughError(Exception):
+    """Ends a forward pass below the layers that nobody asked for."""
+
+
+class Extractor:
+    """Layer k is `hidden_states[k]` of the whole model, whichever layers are asked for."""
+
+    def __init__(self, folder: Path, device: torch.device, random_weights: bool = False) -> None:
+        self._network = load_network(folder, random_weights).to(device)
+        self._device = device
+        self._blocks = self._find_blocks()
+
+    @torch.inference_mode()
+    def word_vectors(
+        self, sentences: Sequence[Pieces], layers: Sequence[int]
+    ) -> dict[int, Float[Tensor, "word width"]]:
+        """Per layer, the mean of each word's pieces, sentence after sentence, on the CPU."""
+        ends = torch.tensor([len(sentence.counts) for sentence in sentences]).cumsum(0).tolist()
+        vectors: dict[int, Tensor] = {}
+        for numbers in _batches(sentences, _BATCH_PIECES.get(self._device.type, 1024)):
+            batch = [sentences[i] for i in numbers]
+            ids, mask, inside = (tensor.to(self._device) for tensor in _pad(batch))
+            counts = torch.tensor([n for s in batch for n in s.counts], device=self._device)
+            rows = [r for i in numbers for r in range(ends[i] - len(sentences[i].counts), ends[i])]
+            for layer, states in self._states(ids, mask, layers).items():
+                if layer not in vectors:
+                    vectors[layer] = torch.empty(ends[-1], states.shape[-1])
+                words = torch.segment_reduce(states[inside], "mean", lengths=counts)
+                vectors[layer][rows] = words.cpu()
+        return vectors
+
+    def _states(
+        self, ids: Int[Tensor, "batch piece"], mask: Tensor, layers: Sequence[int]
+    ) -> dict[int, Float[Tensor, "batch piece width"]]:
+        if self._blocks is None:
+            states = self._all_states(ids, mask)
+            return {layer: states[layer] for layer in layers}
+        return self._tapped_states(self._blocks, ids, mask, layers)
+
+    def _all_states(self, ids: Tensor, mask: Tensor) -> Sequence[Tensor]:
+        output = self._network(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        return tuple(output.hidden_states)
+
+    def _tapped_states(
+        self, blocks: nn.ModuleList, ids: Tensor, mask: Tensor, layers: Sequence[int]
+    ) -> dict[int, Tensor]:
+        """Read layer k as the input of block k, and stop at the highest one.
+
+        Cutting blocks off instead would put a final layer norm on the wrong layer.
+        """
+        states: dict[int, Tensor] = {}
+
+        def tap(layer: int, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            states[layer] = args[0] if args else kwargs["hidden_states"]
+            if layer == max(layers):
+                raise _HighEnoughError
+
+        with ExitStack() as hooks, suppress(_HighEnoughError):
+            for layer in set(layers) - {len(blocks)}:
+                hook = partial(tap, layer)
+                hooks.enter_context(blocks[layer].register_forward_pre_hook(hook, with_kwargs=True))
+            output = self._network(input_ids=ids, attention_mask=mask)
+            states[len(blocks)] = output.last_hidden_state
+        return states
+
+    @torch.inference_mode()
+    def _find_blocks(self) -> nn.ModuleList | None:
+        """The list of blocks, if tapping it is seen to give `hidden_states`."""
+        ids = torch.arange(5, 9, device=self._device)[None]
+        mask = torch.ones_like(ids)
+        expected = self._all_states(ids, mask)
+        for module in self._network.modules():
+            if isinstance(module, nn.ModuleList) and len(module) == len(expected) - 1:
+                with suppress(KeyError, TypeError):
+                    found = self._tapped_states(module, ids, mask, range(len(expected)))
+                    if all(torch.equal(found[k], states) for k, states in enumerate(expected)):
+                        return module
+        return None
+
+
+def _batches(sentences: Sequence[Pieces], budget: int) -> Iterator[list[int]]:
+    """Sentence numbers, shortest first so that there is little padding."""
+    batch: list[int] = []
+    for number in sorted(range(len(sentences)), key=lambda i: len(sentences[i].ids)):
+        if batch and (len(batch) + 1) * len(sentences[number].ids) > budget:
+            yield batch
+            batch = []
+        batch.append(number)
+    yield batch
+
+
+def _pad(batch: list[Pieces]) -> tuple[Tensor, Tensor, Tensor]:
+    """IDs, the attention mask, and which pieces belong to words.
+
+    Padding is on the right, where it moves no position, and masked, so that its ID is immaterial.
+    """
+    ids = torch.zeros(len(batch), max(len(s.ids) for s in batch), dtype=torch.long)
+    mask, inside = torch.zeros_like(ids), torch.zeros_like(ids, dtype=torch.bool)
+    for row, sentence in enumerate(batch):
+        ids[row, : len(sentence.ids)] = torch.tensor(sentence.ids)
+        mask[row, : len(sentence.ids)] = 1
+        inside[row, sentence.start : sentence.start + sum(sentence.counts)] = True
+    return ids, mask, inside
+
+
+def compact(vectors: Tensor) -> Tensor:
+    """Half precision where it holds the values; too large or too small ones stay in single."""
+    half = vectors.half()
+    error = (half.float() - vectors).norm(dim=-1)
+    return half if bool((error <= 1e-3 * vectors.norm(dim=-1)).all()) else vectors
