@@ -1,0 +1,1 @@
+"""Scores for a fitted probe: tensors in, numbers out."""

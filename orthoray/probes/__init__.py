@@ -1,0 +1,1 @@
+"""The probe, its loss and its solvers: tensors in, tensors out."""

@@ -1,0 +1,57 @@
+"""The coordinates in which the `fast` solver works. All trials of a layer share them."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from orthoray.probes.products import gram, product
+from orthoray.probes.training import DivergedError
+
+_SAMPLE = 2**15
+_CHUNK = 2**12
+
+
+class Prepared(NamedTuple):
+    """A layer along its uncentred principal axes, where Adam's per-coordinate steps suit it."""
+
+    directions: Float[Tensor, "width width"]
+    spreads: Float[Tensor, " width"]
+    """The root mean square along each direction, in units, falling."""
+    unit: Float[Tensor, ""]
+    train: Float[Tensor, "train_word width"]
+    dev: Float[Tensor, "dev_word width"]
+
+
+def sample_of(vectors: Float[Tensor, "word width"]) -> Float[Tensor, "sample width"]:
+    sample = vectors[:: -(-len(vectors) // _SAMPLE)].float()
+    if not sample.isfinite().all():
+        raise DivergedError("the vectors hold NaN or infinity; check the model's weights")
+    return sample
+
+
+def unit_of(sample: Float[Tensor, "sample width"]) -> Float[Tensor, ""]:
+    """The median coordinate's standard deviation: no offset or huge coordinate moves it."""
+    spreads = sample.std(0, correction=0)
+    return spreads[spreads > 0].median().nan_to_num(1.0)
+
+
+def prepare(train: Float[Tensor, "word width"], dev: Float[Tensor, "dev_word width"]) -> Prepared:
+    sample = sample_of(train)
+    unit, mean = unit_of(sample), sample.mean(0)
+    # Centred in single precision and put back in double, so that an offset costs no digits.
+    moments = gram((sample - mean).div_(unit)).double() / len(sample)
+    offset = (mean / unit).double()
+    values, directions = torch.linalg.eigh(moments + torch.outer(offset, offset))
+    # Libraries differ in the signs that they give; fixed ones let devices agree.
+    directions *= directions.gather(0, directions.abs().argmax(0)[None]).sign()
+    directions, spreads = directions.flip(1).float(), values.flip(0).clamp(min=0).sqrt().float()
+
+    change = directions / unit
+    half = train.dtype == torch.half and float(spreads[0]) < 1000  # Or a value could overflow.
+    rotated = [torch.empty_like(v, dtype=torch.half if half else torch.float) for v in (train, dev)]
+    for vectors, result in zip((train, dev), rotated, strict=True):
+        for source, target in zip(vectors.split(_CHUNK), result.split(_CHUNK), strict=True):
+            target.copy_(product(source.float(), change))
+    return Prepared(directions, spreads, unit, *rotated)

@@ -1,0 +1,34 @@
+"""Gold targets in the flat form that solvers and scores read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orthoray.errors import InputError
+from orthoray.probes.settings import is_distance
+
+
+def pack_gold(
+    objective: str,
+    gold: Sequence[NDArray[np.float32]],
+    lengths: Sequence[int],
+    numbers: Sequence[int] = (),
+) -> NDArray[np.float32]:
+    """Check each sentence's depths or distances, and join them in one flat array."""
+    for number, values, length in zip(numbers or range(len(gold)), gold, lengths, strict=True):
+        shape = (length, length) if is_distance(objective) else (length,)
+        place = f"{objective}, sentence {number}"
+        if values.shape != shape:
+            raise InputError(f"{place}: {length} words need shape {shape}, not {values.shape}")
+        if values.ndim == 2 and ((values.diagonal() > 0).any() or not _symmetric(values)):
+            raise InputError(f"{place}: make the matrix symmetric, with 0 or NaN on its diagonal")
+    packed = np.concatenate([values.ravel() for values in gold])
+    if (packed < 0).any() or np.isinf(packed).any():
+        raise InputError(f"{objective}: targets must be finite and not negative; NaN means none")
+    return packed
+
+
+def _symmetric(matrix: NDArray[np.float32]) -> bool:
+    exact = matrix.tobytes() == matrix.T.tobytes()
+    return exact or np.allclose(matrix, matrix.T, rtol=1e-4, atol=0, equal_nan=True)

@@ -1,0 +1,161 @@
+"""The orthogonal structural probe (Limisiewicz and Mareček, 2021)."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float
+from safetensors.torch import load, save
+from torch import Tensor, nn
+
+from orthoray.errors import InputError, unknown
+from orthoray.files import read_json, write, write_json
+from orthoray.probes.geometry import squared_distances, squared_norms
+from orthoray.probes.settings import Settings, is_distance
+
+FORMAT = 1
+SELECTED = 1e-4
+"""A dimension is selected where |scaling| exceeds this, for vectors of ordinary size."""
+
+
+class Probe(nn.Module):
+    """A rotation V shared by all objectives, and a scaling vector d for each.
+
+    Only the columns of V that are in use are held, as `basis`. A scaling-only probe has none. A
+    linear probe B is held as its singular value decomposition (Eq. 5), which predicts the same.
+    """
+
+    basis: nn.Parameter | None
+
+    def __init__(
+        self,
+        settings: Settings,
+        basis: Float[Tensor, "width rank"] | None,
+        scales: Float[Tensor, "objective rank"],
+        unit: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_parameter("basis", None if basis is None else _frozen(basis))
+        self.scales = _frozen(scales)
+        self.unit = unit
+        """The size of a typical coordinate of the vectors, as the solver took it."""
+        self.origin: Mapping[str, Any] = {}
+        """For a job's probe: its model, revision, layer and treebank."""
+        self.curves: Mapping[str, list[float]] = {}
+        """Per epoch: losses and penalties."""
+
+    @property
+    def objectives(self) -> tuple[str, ...]:
+        return self.settings.objectives
+
+    @property
+    def width(self) -> int:
+        return self.scales.shape[1] if self.basis is None else self.basis.shape[0]
+
+    @property
+    def rotation(self) -> Float[Tensor, "width width"]:
+        """All of V: `basis`, then an orthonormal basis of the rest of the space."""
+        if self.basis is None:
+            return torch.eye(self.width, device=self.scales.device)
+        rest = torch.linalg.qr(self.basis, mode="complete").Q[:, self.basis.shape[1] :]
+        return torch.cat([self.basis, rest], dim=1)
+
+    @property
+    def scaling(self) -> dict[str, Float[Tensor, " width"]]:
+        """Each objective's d, one entry per column of `rotation`."""
+        padded = nn.functional.pad(self.scales, (0, self.width - self.scales.shape[1]))
+        return dict(zip(self.objectives, padded, strict=True))
+
+    def selected(self, objective: str | None = None) -> Bool[Tensor, " width"]:
+        """The columns of `rotation` that the objective uses."""
+        return self.scaling[self._only(objective)].abs() * self.unit > SELECTED
+
+    def rotate(self, vectors: Float[Tensor, "*word width"]) -> Float[Tensor, "*word rank"]:
+        if vectors.shape[-1] != self.width:
+            raise InputError(
+                f"this probe takes vectors of width {self.width}, not {vectors.shape[-1]}; "
+                f"it was fitted on {self.origin.get('model', 'other vectors')}"
+            )
+        vectors = vectors.to(self.scales.dtype)
+        return vectors if self.basis is None else vectors @ self.basis
+
+    def forward(
+        self, vectors: Float[Tensor, "*word width"], objective: str | None = None
+    ) -> Float[Tensor, "*word rank"]:
+        """d ⊙ Vᵀh: the words in the objective's subspace."""
+        return self.rotate(vectors) * self.scales[self.objectives.index(self._only(objective))]
+
+    def distances(
+        self, vectors: Float[Tensor, "*batch word width"], objective: str | None = None
+    ) -> Float[Tensor, "*batch word word"]:
+        """Predicted tree distances between the words of a sentence (Eq. 7)."""
+        y = self(vectors, self._only(objective, "distance"))
+        batch = y.reshape(y.shape[:-2].numel(), *y.shape[-2:])
+        return squared_distances(batch, self.settings.p).view(*y.shape[:-1], -1)
+
+    def depths(
+        self, vectors: Float[Tensor, "*word width"], objective: str | None = None
+    ) -> Float[Tensor, " *word"]:
+        """Predicted tree depths (Eq. 8)."""
+        return squared_norms(self(vectors, self._only(objective, "depth")), self.settings.p)
+
+    def _only(self, objective: str | None, kind: str = "") -> str:
+        fitting = [o for o in self.objectives if not kind or is_distance(o) == (kind == "distance")]
+        if not fitting:
+            raise InputError(f"this probe has no {kind} objective, only {self.objectives}")
+        if objective is None and len(fitting) > 1:
+            raise InputError(f"this probe is joint; pass objective=, one of {', '.join(fitting)}")
+        if objective is not None and objective not in fitting:
+            raise InputError(unknown(f"{kind} objective".strip(), objective, fitting))
+        return objective or fitting[0]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write probe.safetensors and probe.json. Neither holds a pickle."""
+        weights = save({name: value.cpu() for name, value in self.state_dict().items()})
+        write(Path(folder, "probe.safetensors"), weights)
+        card = {
+            "format": FORMAT,
+            "settings": self.settings.model_dump(),
+            "unit": self.unit,
+            "origin": self.origin,
+            "curves": self.curves,
+            "sha256": hashlib.sha256(weights).hexdigest(),
+        }
+        write_json(Path(folder, "probe.json"), card)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Probe":
+        """Open a folder that `save` wrote, such as a job's `trials/<trial>`, on the CPU."""
+        card, weights = (
+            read_json(Path(folder, "probe.json"), FORMAT),
+            Path(folder, "probe.safetensors"),
+        )
+        if card is None or not weights.is_file():
+            raise InputError(
+                f"{folder}: holds no whole probe.json and probe.safetensors; "
+                "name a folder under a job's trials/"
+            )
+        content = weights.read_bytes()
+        if hashlib.sha256(content).hexdigest() != card["sha256"]:
+            raise InputError(f"{weights}: is damaged; run its job again to remake it")
+        tensors = load(content)
+        settings = Settings(**card["settings"])
+        probe = cls(settings, tensors.get("basis"), tensors["scales"], card["unit"])
+        probe.origin, probe.curves = card["origin"], card["curves"]
+        return probe
+
+    @classmethod
+    def from_matrix(
+        cls, settings: Settings, matrix: Float[Tensor, "width rank"], unit: float = 1.0
+    ) -> "Probe":
+        """The probe that predicts what the linear map h -> hᵀ·matrix does."""
+        basis, singular_values, _ = torch.linalg.svd(matrix, full_matrices=False)
+        return cls(settings, basis, singular_values[None], unit)
+
+
+def _frozen(values: Tensor) -> nn.Parameter:
+    return nn.Parameter(values.detach().clone(memory_format=torch.contiguous_format), False)

@@ -1,0 +1,73 @@
+"""Everything that decides how one probe is fitted."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Kind = Annotated[
+    Literal["orthogonal", "linear", "scaling"],
+    Field(
+        description="`orthogonal`: a rotation, and a scaling vector per objective. "
+        "`linear`: Hewitt and Manning's probe. `scaling`: a scaling vector alone."
+    ),
+]
+Solver = Annotated[
+    Literal["fast", "paper"],
+    Field(description="`fast` fits on the constraint. `paper` is the paper's protocol."),
+]
+Penalty = Annotated[
+    Literal["dso", "dso_squared", "so"],
+    Field(
+        description="The `paper` solver's orthogonality penalty. `dso` has unsquared norms, as in "
+        "the released code; `dso_squared` is Eq. 9 and `so` is Eq. 13."
+    ),
+]
+Norm = Annotated[
+    Literal["l1", "l2", "l3", "linf"],
+    Field(description="The probe predicts the square of this norm."),
+]
+Strength = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
+
+PAPER_LAMBDA_O = 0.05
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    objectives: tuple[str, ...] = Field(min_length=1)
+    kind: Kind = "orthogonal"
+    solver: Solver = "fast"
+    norm: Norm = "l2"
+    penalty: Penalty = "dso"
+    lambda_o: Strength = PAPER_LAMBDA_O
+    lambda_s: Strength = 0.0
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @property
+    def penalised(self) -> bool:
+        """Whether orthogonality comes from a penalty, so that `penalty` and `lambda_o` apply."""
+        return self.solver == "paper" and self.kind == "orthogonal"
+
+    @property
+    def p(self) -> float:
+        return float(self.norm[1:])
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.kind != "orthogonal" and len(self.objectives) > 1:
+            raise ValueError(
+                f"a {self.kind} probe has no rotation for objectives to share; "
+                "list it once per objective"
+            )
+        if self.kind == "linear" and (self.lambda_s or self.norm != "l2"):
+            raise ValueError("a linear probe takes no lambda_s and no norm but l2; remove them")
+        if not self.penalised and (self.penalty, self.lambda_o) != ("dso", PAPER_LAMBDA_O):
+            raise ValueError(
+                "lambda_o and penalty apply only to orthogonal probes under `solver: paper`; "
+                "set that, or remove them"
+            )
+        return self
+
+
+def is_distance(objective: str) -> bool:
+    return objective.endswith("distance")
