@@ -1,0 +1,1 @@
+"""The output folder, which `sweep` writes and `report` reads."""

@@ -1,0 +1,1 @@
+"""From a job to finished trials: the plan, the trial function, and its two callers on Ray."""

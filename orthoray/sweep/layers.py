@@ -1,0 +1,54 @@
+"""The object-store cache: a window of layers, each loaded once and released when done."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+from orthoray.probes.settings import Settings
+from orthoray.sweep.needs import WINDOW, Needs
+from orthoray.sweep.plan import LayerKey
+from orthoray.sweep.pool import Pool
+from orthoray.sweep.worker import prepare_task
+
+
+def needs_axes(settings: Settings) -> bool:
+    return settings.solver == "fast" and settings.kind != "scaling"
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """References into the object store, which frees the data when the last one is dropped."""
+
+    corpus: Any
+    vectors: Any
+    prepared: Any
+
+    def arguments(self, settings: Settings | None = None) -> tuple[Any, ...]:
+        """What `worker.trial_data` takes. The principal axes go only to trials that use them."""
+        prepared = self.prepared if settings is not None and needs_axes(settings) else None
+        return self.vectors.hex(), self.corpus, self.vectors, prepared
+
+
+class LayerWindow:
+    def __init__(self, needs: Needs, pool: Pool) -> None:
+        self._needs, self._pool = needs, pool
+        self._corpus = ray.put(needs.plan.inputs.corpus)
+        self._alive: weakref.WeakSet[Layer] = weakref.WeakSet()
+        here = ray.get_runtime_context().get_node_id()
+        [store] = (
+            n["Resources"]["object_store_memory"] for n in ray.nodes() if n["NodeID"] == here
+        )
+        # A cluster has more workers than one layer has trials: use what its head's store can hold.
+        self.size = WINDOW if pool.own_ray else max(1, int(0.7 * store / needs.layer_bytes))
+
+    def load(self, key: LayerKey) -> Layer:
+        plan, pool = self._needs.plan, self._pool
+        pool.collect_until(lambda: len(self._alive) < self.size and pool.has_room())
+        entries = plan.entries[key.weights].items()
+        vectors = ray.put({s: entry.read(key.layer, plan.inputs.kept[s]) for s, entry in entries})
+        wanted = any(needs_axes(r.settings) for r in self._needs.work[key].requests())
+        layer = Layer(self._corpus, vectors, pool.start(prepare_task, vectors) if wanted else None)
+        self._alive.add(layer)
+        return layer

@@ -1,0 +1,208 @@
+"""What the rest of a plan needs: disk, memory and time."""
+
+import os
+import shutil
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import psutil
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+from orthoray.embeddings.cache import SHARD_WORDS, Entry
+from orthoray.errors import InputError
+from orthoray.files import cache_root, size_text
+from orthoray.probes.recipe import recipe_for
+from orthoray.probes.settings import Settings, is_distance
+from orthoray.sweep.execution import Execution
+from orthoray.sweep.plan import Plan
+
+WINDOW = 2
+"""Layers alive at once on one machine: the one being finished, and the next."""
+_PROCESS = 400e6
+"""Python with torch, before any data."""
+_RAY = 500e6
+_PAPER_EPOCHS = 17
+"""What dep_distance takes on EWT; the protocol has no fixed number."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    entry: Entry
+    number: int
+    layers: list[int]
+
+    @property
+    def bytes(self) -> int:
+        return (
+            2
+            * self.entry.shard_words(self.number)
+            * self.entry.model.shape.width
+            * len(self.layers)
+        )
+
+    @property
+    def flops(self) -> float:
+        """A block has about 12 width² weights, each a multiplication and an addition per piece."""
+        pieces = int(self.entry.pieces[self.entry.shards[self.number]].sum())
+        return pieces * 24.0 * self.entry.model.shape.width**2 * (max(self.layers) + 0.1)
+
+
+class Needs:
+    def __init__(self, plan: Plan, execution: Execution) -> None:
+        self.plan, self.execution = plan, execution
+        self.work = plan.remaining()
+        self.trials = [r for work in self.work.values() for r in plan.outstanding(work)]
+        self._width = plan.shape.width
+        self._train_words = plan.inputs.words("train")
+        self._all_words = plan.inputs.words("train", "dev", "test")
+
+    def missing_shards(self) -> list[Shard]:
+        layers = defaultdict(list)
+        for weights, layer in self.work:
+            layers[weights].append(layer)
+        return [
+            Shard(entry, number, absent)
+            for weights, wanted in layers.items()
+            for entry in self.plan.entries[weights].values()
+            for number, absent in entry.missing(wanted).items()
+        ]
+
+    @cached_property
+    def shards(self) -> list[Shard]:
+        return self.missing_shards()
+
+    @property
+    def cache_bytes(self) -> float:
+        return sum(shard.bytes for shard in self.shards)
+
+    @property
+    def output_bytes(self) -> float:
+        columns = (self._columns(r.settings) * (r.settings.kind != "scaling") for r in self.trials)
+        return sum(4 * self._width * count + 50e3 for count in columns)
+
+    @cached_property
+    def layer_bytes(self) -> float:
+        """One layer in the object store: its vectors, and their copy along the principal axes."""
+        entries = (
+            (e, key.layer) for key in self.work for e in self.plan.entries[key.weights].values()
+        )
+        size = 2 if all(entry.is_half(layer) for entry, layer in entries) else 4
+        return size * self._width * (self._all_words + self.plan.inputs.words("train", "dev"))
+
+    @property
+    def _gold_bytes(self) -> float:
+        splits = self.plan.inputs.corpus.splits.values()
+        return sum(values.nbytes for split in splits for values in split.gold.values())
+
+    @property
+    def trial_bytes(self) -> float:
+        """What a trial allocates beyond the data: weights, moments, a batch and scoring."""
+        longest = max(int(s.lengths.max()) for s in self.plan.inputs.corpus.splits.values())
+        return 4 * (10 * self._width**2 + 40_000 * self._width + 30 * max(longest**2, 2**20))
+
+    @property
+    def gpu_trial_bytes(self) -> float:
+        """On a GPU, a worker also holds a CUDA context and its own copy of the data."""
+        return 600e6 + self.trial_bytes + self.layer_bytes + self._gold_bytes
+
+    @property
+    def _shard_bytes(self) -> float:
+        return 2 * SHARD_WORDS * self._width * max((len(s.layers) for s in self.shards), default=0)
+
+    def store_bytes(self, workers: int) -> int:
+        held = min(WINDOW, len(self.work)) * self.layer_bytes + self._gold_bytes
+        results = (2 * workers + 2) * max(self._shard_bytes, 4 * self._width**2)
+        return int(max(held, results) / 0.75 + 100e6)  # Ray spills from 80%.
+
+    def memory_bytes(self, workers: int) -> float:
+        weights = 48 * self._width**2 * self.plan.shape.layers if self.shards else 0
+        worker = _PROCESS + max(self.trial_bytes, 4 * self._shard_bytes)
+        driver = _PROCESS + self._gold_bytes + self.layer_bytes / 2
+        # Workers map one weights file, so they share its pages.
+        return _RAY + driver + self.store_bytes(workers) + weights + workers * worker
+
+    @cached_property
+    def workers(self) -> int:
+        """For a local Ray: as many as asked for, or as the cores, the work and memory allow."""
+        if self.execution.workers is not None:
+            return self.execution.workers
+        most = min(cpu_count() // self.execution.threads, max(len(self.trials), len(self.shards)))
+        free = psutil.virtual_memory().available
+        return next((n for n in range(most, 1, -1) if self.memory_bytes(n) <= free), 1)
+
+    def check(self) -> None:
+        needed: dict[int, float] = defaultdict(float)
+        for path, size, fix in (
+            (cache_root(), self.cache_bytes, "`orthoray cache prune`, or move ORTHORAY_CACHE"),
+            (self.plan.folder.path, self.output_bytes, "pick another --out"),
+        ):
+            nearest = next(p for p in (path, *Path(path).absolute().parents) if p.exists())
+            needed[disk := os.stat(nearest).st_dev] += size
+            if needed[disk] > (free := shutil.disk_usage(nearest).free):
+                raise InputError(
+                    f"{path}: the job needs {size_text(needed[disk])} of disk, and "
+                    f"{size_text(free)} is free; ask for fewer layers, {fix}"
+                )
+        local = self.execution.cluster is None
+        memory = self.memory_bytes(self.workers) if local else _PROCESS + 1.5 * self.layer_bytes
+        if self.work and memory > (free := psutil.virtual_memory().available):
+            raise InputError(
+                f"the job needs {size_text(memory)} of memory here, and {size_text(free)} is free; "
+                "use fewer --workers, a smaller treebank or a larger machine"
+            )
+
+    def _columns(self, settings: Settings) -> int:
+        return (
+            self._width
+            if settings.solver == "paper"
+            else min(self._width, recipe_for(settings).rank)
+        )
+
+    def flops(self, settings: Settings) -> float:
+        """A trial's work, with all that is not a product counted as the product of equal time."""
+        sentences, width = len(self.plan.inputs.sentences["train"]), self._width
+        columns, objectives = self._columns(settings), len(settings.objectives)
+        per_word = 0 if settings.kind == "scaling" else 4 * width * columns
+        pairwise = 1 if settings.norm == "l2" else 25
+        per_target = [
+            columns * (400 * pairwise if is_distance(o) else 100) for o in settings.objectives
+        ]
+        scoring = 3e5 * objectives * (self._all_words - self._train_words)
+        if settings.solver == "paper":
+            per_step = 3 * width**3 * settings.penalised + 100 * width**2 + 3e7
+            epoch = self._train_words * (per_word * objectives + sum(per_target))
+            return _PAPER_EPOCHS * (epoch + sentences / 12 * objectives * per_step) + scoring
+        steps, batch = recipe_for(settings).schedule(sentences)
+        words = batch * self._train_words / sentences
+        per_step = (7 * columns + 150) * per_word / 4 + 3e7 * objectives
+        return steps * (0.8 * words * (per_word + sum(per_target)) + per_step) + scoring
+
+    def seconds(self) -> float:
+        """On this machine's CPU, from its measured rate of matrix products."""
+        if not self.work:
+            return 0
+        rate = _product_rate() * self.execution.threads
+        extraction = sum(shard.flops for shard in self.shards) / min(
+            self.workers, len(self.shards) or 1
+        )
+        trials = [self.flops(request.settings) for request in self.trials]
+        axes = 2.3 * self._width**2 * self._train_words * len(self.work)
+        training = max([(sum(trials) + axes) / self.workers, *trials])
+        return 20 + (extraction + training) / (0.75 * rate)
+
+
+def _product_rate() -> float:
+    """Operations a second on one thread."""
+    matrix = np.ones((768, 768), np.float32)
+    times = []
+    with threadpool_limits(1):
+        for _ in range(5):
+            started = time.perf_counter()
+            matrix @ matrix
+            times.append(time.perf_counter() - started)
+    return 2 * len(matrix) ** 3 / min(times)

@@ -1,0 +1,141 @@
+"""Submitting tasks to Ray and collecting them: resources, a bound on the queue, and retries."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from orthoray.errors import InputError
+from orthoray.files import size_text
+from orthoray.progress import duration, say
+from orthoray.sweep.execution import Execution
+from orthoray.sweep.worker import Setup, gpu_memory_task
+
+RETRIES = 5
+"""For a killed worker or a lost node. A trial's own error is not retried."""
+_MOST_PER_GPU = 8
+_SECONDS_BETWEEN_LOOKS = 2
+
+Resources = dict[str, float]
+Handler = Callable[["ray.ObjectRef[Any]"], None]
+
+
+@cache
+def remote(function: Callable[..., Any]) -> Any:
+    # Without max_calls=0, each GPU task would get a new process, and copy its layer again.
+    return ray.remote(max_calls=0, max_retries=RETRIES)(function)
+
+
+def gpu_fraction(trial_bytes: float, gpu_bytes: float) -> float:
+    sharers = min(int(0.9 * gpu_bytes // trial_bytes), _MOST_PER_GPU)
+    if sharers < 1:
+        raise InputError(
+            f"a trial needs {size_text(trial_bytes)} of GPU memory, and a GPU has "
+            f"{size_text(gpu_bytes)}; use --device cpu, larger GPUs or a smaller treebank"
+        )
+    return (10_000 // sharers) / 10_000  # Ray counts in ten-thousandths.
+
+
+class Pool:
+    def __init__(self, execution: Execution, own_ray: bool, gpu_trial_bytes: float) -> None:
+        self.setup = Setup(execution.threads, require_cuda=execution.device == "cuda")
+        self.own_ray = own_ray
+        self.most_at_once = None if own_ray else execution.workers  # Our own Ray has just so many.
+        self._execution = execution
+        self._gpu_trial_bytes = gpu_trial_bytes
+        self._fraction: float | None = None
+        self._running: dict[ray.ObjectRef[Any], Handler] = {}
+        self._looked = -float("inf")
+        self._unmet_since: float | None = None
+
+    def _nodes(self) -> list[dict[str, Any]]:
+        if time.monotonic() > self._looked + _SECONDS_BETWEEN_LOOKS:
+            self._alive = [node for node in ray.nodes() if node["Alive"]]
+            self._looked = time.monotonic()
+        return self._alive
+
+    def _least(self) -> Resources:
+        """Asked afresh for each task, so that `auto` takes up GPUs that join later."""
+        device = self._execution.device
+        gpus = device == "cuda" or (
+            device == "auto" and any(node["Resources"].get("GPU") for node in self._nodes())
+        )
+        return {"CPU": self._execution.threads} | ({"GPU": self._fraction or 1} if gpus else {})
+
+    def resources(self, whole_gpu: bool = False) -> Resources:
+        resources = self._least()
+        if "GPU" in resources and self._fraction is None:
+            self._fraction = self._measure_gpus()
+        return resources | (
+            {"GPU": 1 if whole_gpu else self._fraction or 1} if "GPU" in resources else {}
+        )
+
+    def _measure_gpus(self) -> float:
+        """By the smallest GPU. With none up, the question makes the autoscaler start one."""
+        places = [
+            NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            for node in self._nodes()
+            if node["Resources"].get("GPU")
+        ] or [None]
+        task = remote(gpu_memory_task)
+        asked = [
+            task.options(num_cpus=0, num_gpus=0.001, scheduling_strategy=p).remote(self.setup)
+            for p in places
+        ]
+        while ray.wait(asked, num_returns=len(asked), timeout=_SECONDS_BETWEEN_LOOKS)[1]:
+            self.check_met()
+        try:
+            sizes = [size for size in ray.get(asked) if size]
+        except ray.exceptions.RayTaskError as error:
+            raise InputError(f"--device cuda: {error.cause}") from None
+        # A GPU that is declared but that torch cannot use leaves the work to the node's CPUs.
+        return gpu_fraction(self._gpu_trial_bytes, min(sizes, default=float("1e15")))
+
+    def slots(self) -> int:
+        """How many trials can run at once."""
+        wanted = self._least()
+        return sum(
+            int(min(node["Resources"].get(name, 0) / amount for name, amount in wanted.items()))
+            for node in self._nodes()
+        )
+
+    def check_met(self) -> None:
+        """Ray would wait for ever for resources that no node has."""
+        if self.slots():
+            self._unmet_since = None
+            return
+        wanted = f"{self._execution.threads} CPU" + (" and a GPU" if "GPU" in self._least() else "")
+        fix = "change --device or --threads, or add such a node"
+        if self._unmet_since is None and not self.own_ray:
+            self._unmet_since = time.monotonic()
+            patience = duration(self._execution.wait)
+            say(f"No node offers {wanted}. Waiting up to {patience} for one to join (--wait).")
+        if self._unmet_since is None or time.monotonic() > self._unmet_since + self._execution.wait:
+            raise InputError(f"no node offers {wanted}; {fix}")
+
+    def start(self, function: Callable[..., Any], *args: Any, whole_gpu: bool = False) -> Any:
+        wanted = self.resources(whole_gpu)
+        task = remote(function).options(num_cpus=wanted["CPU"], num_gpus=wanted.get("GPU", 0))
+        return task.remote(self.setup, *args)
+
+    def watch(self, task: "ray.ObjectRef[Any]", handler: Handler) -> None:
+        self._running[task] = handler
+
+    def has_room(self) -> bool:
+        """More tasks are queued than can run, which is what tells an autoscaler to grow."""
+        return len(self._running) < (self.most_at_once or 2 * self.slots() + 2)
+
+    def collect_until(self, condition: Callable[[], bool]) -> None:
+        """Hand finished tasks to their handlers, which may start more."""
+        while self._running and not condition():
+            done, _ = ray.wait(list(self._running), timeout=_SECONDS_BETWEEN_LOOKS)
+            if done:
+                self._running.pop(done[0])(done[0])
+            else:
+                self.check_met()
+
+    def drain(self) -> None:
+        self.collect_until(lambda: False)
