@@ -1,0 +1,3 @@
+from orthoray.cli import main
+
+main()

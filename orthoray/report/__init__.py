@@ -1,0 +1,1 @@
+"""Tables, figures, report.html and MLflow, all made from the output folder."""

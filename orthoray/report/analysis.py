@@ -1,0 +1,121 @@
+"""Comparing probes: their labels, their best layers, and whether they differ across seeds."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from orthoray.job.presets import PRESETS, in_order, preset_of
+from orthoray.output.results import Results
+
+SETTINGS = ["solver", "weights", "norm", "penalty", "lambda_o", "lambda_s"]
+_ORDER = {preset: rank for rank, preset in enumerate([*PRESETS[:4], "C/D", "E"])}
+
+
+def family(kind: str, objectives: str) -> str:
+    """A column of the paper's Table 1, or else the objectives themselves."""
+    preset = preset_of(kind, objectives.split("+"))
+    return "C/D" if preset in ("C", "D") else preset or objectives
+
+
+def qualifier(setting: str, value: Any) -> str:
+    if setting.startswith("lambda"):
+        return f"λ_{setting[-1].upper()}={value:g}"
+    return {"weights": f"{value} weights", "norm": str(value).capitalize()}.get(setting, str(value))
+
+
+class Analysis:
+    """A *variant* is a way of probing: a family with its settings, at any layer and seed."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.controls: list[str] = results.job["controls"]
+        keys = ["kind", "objectives", *SETTINGS]
+        variants = results.summary[keys].drop_duplicates()
+        variants["family"] = list(map(family, variants["kind"], variants["objectives"]))
+        variants["rank"] = variants["family"].map(_ORDER)
+        variants = variants.sort_values(["rank", "family", *SETTINGS]).drop(columns="rank")
+        self._variants = variants
+        variants["variant"] = self.labels(variants)
+        self.summary = variants.merge(results.summary, on=keys)
+        self.seeds = variants.merge(results.results, on=keys)
+        self.overlap = variants.merge(results.overlap, on=keys)
+        self.objectives = in_order([name for name in self.summary["objective"].unique() if name])
+
+    @property
+    def model(self) -> str:
+        return Path(self.results.job["model"]["name"]).name
+
+    def labels(self, rows: pd.DataFrame, but: str = "") -> list[str]:
+        """The family, and each setting in which the job's variants differ, `but` one."""
+        penalised = self._variants[self._variants["penalty"] != "none"]
+        of_penalty = ("penalty", "lambda_o")
+        varying = [
+            setting
+            for setting in SETTINGS
+            if setting != but
+            and (penalised if setting in of_penalty else self._variants)[setting].nunique() > 1
+        ]
+
+        def label(row: dict[Any, Any]) -> str:
+            shown = [s for s in varying if s not in of_penalty or row["penalty"] != "none"]
+            usual = {"weights": "pretrained", "lambda_s": 0}
+            named = [s for s in shown if row[s] != usual.get(s)]
+            if row["weights"] == "random" and "weights" not in named:
+                named.append("weights")
+            return ", ".join([row["family"], *(qualifier(s, row[s]) for s in named)])
+
+        return [label(row) for row in rows[["family", *SETTINGS]].to_dict("records")]
+
+    def reported(self, rows: pd.DataFrame, usual_split: str = "test") -> pd.DataFrame:
+        """Scores on test; a control's on train, since it measures memorisation."""
+        is_control = rows["objective"].isin(self.controls)
+        wanted = is_control.map({True: "train", False: usual_split})
+        return rows[(rows["split"] == wanted) | (rows["split"] == "")]
+
+    def at_best_layer(self, rows: pd.DataFrame, metric: str = "spearman") -> pd.DataFrame:
+        """The reported rows at the layer where `metric` is highest on dev. Never picks on test."""
+        scores = self.reported(self.summary[self.summary["metric"] == metric], "dev")
+        best = scores.sort_values("mean", ascending=False, kind="stable")
+        keys = ["variant", "objective"]
+        return self.reported(rows.merge(best.drop_duplicates(keys)[[*keys, "layer"]]))
+
+    @cached_property
+    def best(self) -> pd.DataFrame:
+        """Every metric of every variant and objective, at its best layer."""
+        best = self.at_best_layer(self.summary)
+        order = {name: rank for rank, name in enumerate(self.objectives)}
+        return best.sort_values("objective", key=lambda names: names.map(order), kind="stable")
+
+    @staticmethod
+    def plain(rows: pd.DataFrame) -> pd.DataFrame:
+        """Without the sparsity and norm experiments, which have tables of their own."""
+        for setting, usual in (("lambda_s", 0), ("norm", "l2")):
+            if (rows[setting] == usual).any():
+                rows = rows[rows[setting] == usual]
+        return rows
+
+    def selectivity(self) -> pd.DataFrame:
+        """Per variant and seed, the mean ρ of the real structures, and that less the controls'."""
+        scores = self.at_best_layer(self.plain(self.seeds[self.seeds["metric"] == "spearman"]))
+        wide = scores.pivot(index=["variant", "seed"], columns="objective", values="value")
+        wide = wide.dropna()  # Means over different objectives could not be compared.
+        controls = [name for name in wide if name in self.controls]
+        real = wide.drop(columns=controls).mean(axis=1)
+        return pd.DataFrame({"mean": real, "selectivity": real - wide[controls].mean(axis=1)})
+
+
+def p_value(a: Any, b: Any) -> float:
+    """Student's two-sided t-test, from the mean, std and n of two samples. NaN without spread."""
+    from scipy.special import stdtr
+
+    if min(a["n"], b["n"]) < 2:
+        return math.nan
+    freedom = a["n"] + b["n"] - 2
+    pooled = ((a["n"] - 1) * a["std"] ** 2 + (b["n"] - 1) * b["std"] ** 2) / freedom
+    error = math.sqrt(pooled * (1 / a["n"] + 1 / b["n"]))
+    if error == 0:
+        return float(a["mean"] == b["mean"])
+    return float(2 * stdtr(freedom, -abs(a["mean"] - b["mean"]) / error))

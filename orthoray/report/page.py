@@ -1,0 +1,65 @@
+"""Writing tables/, figures/ and the self-contained report.html."""
+
+import base64
+import io
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment
+
+from orthoray.files import write
+from orthoray.report.analysis import Analysis
+from orthoray.report.arcs import draw_tree
+from orthoray.report.examples import examples
+from orthoray.report.figures import all_plots
+from orthoray.report.findings import cautions, findings
+from orthoray.report.table import Table
+
+
+def write_page(analysis: Analysis, tables: list[Table]) -> list[Path]:
+    """Returns the files that it wrote."""
+    contents: dict[str, str | bytes] = {}
+    for table in tables:
+        contents[f"tables/{table.name}.csv"] = table.csv()
+        contents[f"tables/{table.name}.tex"] = table.latex()
+
+    plots = []
+    for plot in all_plots(analysis):
+        for suffix in ("pdf", "png"):
+            image = io.BytesIO()
+            plot.figure.savefig(image, format=suffix, dpi=150)
+            plot.figure.set_layout_engine("none")  # The first layout serves both files.
+            contents[f"figures/{plot.name}.{suffix}"] = image.getvalue()
+        png, width = base64.b64encode(image.getvalue()).decode(), 100 * plot.figure.get_figwidth()
+        plots.append(
+            {
+                "name": plot.name,
+                "title": plot.title,
+                "caption": plot.caption,
+                "png": png,
+                "width": round(width),
+            }
+        )
+
+    shown = examples(analysis)
+    trees = [draw_tree(e.words, e.predicted, e.directed, e.gold) for e in shown]
+    contents |= {f"figures/tree_{number}.svg": tree for number, tree in enumerate(trees, 1)}
+    template = files(__package__).joinpath("report.html.j2").read_text(encoding="utf-8")
+    contents["report.html"] = (
+        Environment(autoescape=True)
+        .from_string(template)
+        .render(
+            model=analysis.model,
+            job=analysis.results.job,
+            finished=analysis.results.finished,
+            findings=list(findings(analysis)),
+            cautions=list(cautions(analysis)),
+            tables=[table for table in tables if not table.name.startswith("tree_")],
+            plots=plots,
+            trees=trees,
+            parser=f"{shown[0].probe} ({shown[0].solver} solver)" if shown else "",
+        )
+    )
+    for name, content in contents.items():
+        write(analysis.results.folder / name, content)
+    return [analysis.results.folder / name for name in contents]

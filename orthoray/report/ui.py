@@ -1,0 +1,65 @@
+"""Serving an output folder's MLflow database, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import webbrowser
+from contextlib import suppress
+
+import psutil
+
+from orthoray.errors import InputError, RunError
+from orthoray.output.folder import OutputFolder
+from orthoray.report.publishing import publish, runs_page, tracking_server
+
+_HOST = "127.0.0.1"
+_QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Several more processes, for features not used.
+    "MLFLOW_MODEL_CATALOG_URI": "",  # Or the server fetches price lists from the web.
+}
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, port)) == 0
+
+
+def serve(folder: OutputFolder, port: int, browser: bool) -> None:
+    """Print the address of the runs table, and serve it until interrupted."""
+    publish(folder)
+    if (page := runs_page(folder)) is None:
+        raise RunError("MLflow does not hold these results; see the message above")
+    if server := tracking_server():
+        print(f"MLFLOW_TRACKING_URI is set, so the runs are at {server.rstrip('/')}{page}")
+        return
+    if _listening(port):
+        raise InputError(f"--port: {port} is in use; pick another")
+    from orthoray.report.tracking import database_uri
+
+    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port)]
+    command += ["--workers", "1", "--backend-store-uri", database_uri(folder.path)]
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(
+            command, env=os.environ | _QUIET, cwd=folder.path, stdout=log, stderr=log
+        )
+        try:
+            while process.poll() is None and not _listening(port):
+                time.sleep(0.2)
+            if process.poll() is None:
+                print(f"MLflow (Ctrl-C stops it): http://{_HOST}:{port}{page}", flush=True)
+                if browser:
+                    webbrowser.open(f"http://{_HOST}:{port}{page}")
+            process.wait()
+            log.seek(0)
+            raise RunError(f"the MLflow server stopped:\n{log.read()[-2000:]}")
+        except KeyboardInterrupt:
+            return
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+                    member.terminate()
+            process.wait()

@@ -1,0 +1,103 @@
+"""A job from start to end: joins `sweep` and `report`, which do not know each other."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from orthoray.embeddings.housekeeping import in_use
+from orthoray.files import cache_root, size_text
+from orthoray.job.loading import load_job
+from orthoray.output.folder import OutputFolder, refuse_temporary
+from orthoray.output.results import Results
+from orthoray.progress import duration, say
+from orthoray.report.analysis import Analysis
+from orthoray.report.publishing import publish
+from orthoray.sweep.connection import connect
+from orthoray.sweep.execution import Device, Execution
+from orthoray.sweep.needs import Needs
+from orthoray.sweep.plan import Plan
+
+AnyPath = str | os.PathLike[str]
+
+
+def run(
+    job: AnyPath,
+    out: AnyPath,
+    overrides: Sequence[str] = (),
+    *,
+    address: str | None = None,
+    device: Device = "auto",
+    workers: int | None = None,
+    threads: int = 1,
+    wait: float = 900,
+) -> Results:
+    """Run what `out` still lacks of a job file, as `orthoray run` does.
+
+    `overrides` are KEY=VALUE strings. If Ray is already initialised, it is used. Bad input raises
+    InputError; a trial that fails raises nothing, and is listed in the result's `failed`.
+    """
+    execution = Execution(address, device, workers, threads, wait)
+    return execute(make_plan(job, out, overrides), execution).results
+
+
+def make_plan(job: AnyPath, out: AnyPath, overrides: Sequence[str]) -> Plan:
+    file, folder = load_job(job, overrides), OutputFolder(out)
+    folder.check_usable()
+    refuse_temporary(cache_root().resolve(), "ORTHORAY_CACHE")
+    return Plan(file, folder)
+
+
+def execute(plan: Plan, execution: Execution) -> Analysis:
+    folder = plan.folder
+
+    def refresh() -> Analysis:
+        folder.save_job(plan.resolved())
+        return publish(folder)
+
+    with ExitStack() as stack:
+        stack.enter_context(folder.locked())
+        for model in plan.models.values():
+            stack.enter_context(in_use(model))
+        needs = Needs(plan, execution)
+        needs.check()
+        if needs.shards:
+            plan.source.fetch_weights()
+        for entries in plan.entries.values():
+            for entry in entries.values():
+                entry.save()
+        folder.save_job(plan.resolved())
+        say(_trial_count(needs))
+        if needs.work:
+            with connect(needs) as own_ray:
+                from orthoray.sweep.driver import Driver
+
+                Driver(needs, own_ray, refresh).run()
+        return refresh()
+
+
+def _trial_count(needs: Needs) -> str:
+    done = sum(map(needs.plan.is_done, needs.plan.requests()))
+    return (
+        f"Trials: {done + len(needs.trials)}, of which {done} done and {len(needs.trials)} to run"
+    )
+
+
+def describe(needs: Needs) -> str:
+    """The plan, for --dry-run."""
+    plan, shape = needs.plan, needs.plan.shape
+    splits = plan.inputs.describe()["splits"]
+    counts = {key: " / ".join(f"{s[key]:,}" for s in splits.values()) for key in splits["test"]}
+    lines = [
+        f"Model: {plan.source.name} ({plan.source.revision[:12]}), "
+        f"layers 0-{shape.layers}, width {shape.width}",
+        f"Sentences: {counts['sentences']} (train / dev / test); "
+        f"skipped for over {plan.inputs.max_pieces} pieces: {counts['skipped_sentences']}; "
+        f"test sentences also in train: {splits['test']['also_in_train']}",
+        _trial_count(needs),
+        f"Disk: {size_text(needs.cache_bytes)} for {len(needs.shards)} shards of vectors in "
+        f"{cache_root()}; {size_text(needs.output_bytes)} in {plan.folder.path}",
+        f"Memory: {size_text(needs.memory_bytes(needs.workers))} with {needs.workers} workers "
+        f"here; {size_text(needs.gpu_trial_bytes)} a trial on a GPU",
+        f"Time: about {duration(needs.seconds())} on this machine's CPU",
+    ]
+    return "\n".join(lines)
