@@ -18,16 +18,19 @@ LISTING_URL = (
 
 _KNOWN = {
     "UD_English-EWT@2.6": {
-        "en_ewt-ud-train.conllu": "efd02bc9a51b38e235332498e808e834d192fb9dae8fc1950a48f2ffa7ca00e7",
-        "en_ewt-ud-dev.conllu": "c374bf85ed0d3b573dd0483c882ba89613b0412e62276f4be6776c8791fc8da7",
-        "en_ewt-ud-test.conllu": "ecb7f754375977d84976fe825416ab104ecb9b79be84cf50be872597963d59af",
+        f"en_ewt-ud-{split}.conllu": checksum
+        for split, checksum in (
+            ("train", "efd02bc9a51b38e235332498e808e834d192fb9dae8fc1950a48f2ffa7ca00e7"),
+            ("dev", "c374bf85ed0d3b573dd0483c882ba89613b0412e62276f4be6776c8791fc8da7"),
+            ("test", "ecb7f754375977d84976fe825416ab104ecb9b79be84cf50be872597963d59af"),
+        )
     }
-}  # fmt: skip
+}
 _FORMAT = 1
 
 
 def download_release(name: str) -> list[Path]:
-    """The release's .conllu files. Their checksums are known, or are those of the first download."""
+    """The release's .conllu files. Checksums are known, or are those of the first download."""
     import pooch
     import requests
 

@@ -24,8 +24,9 @@ class Listing:
     last_used: datetime
 
     def __str__(self) -> str:
+        layers = ",".join(map(str, self.layers))
         return (
-            f"{self.model}: {self.sentences:,} sentences, layers {','.join(map(str, self.layers))}, "
+            f"{self.model}: {self.sentences:,} sentences, layers {layers}, "
             f"{size_text(self.bytes)}, last used {self.last_used:%Y-%m-%d}"
         )
 

@@ -18,8 +18,9 @@ from orthoray.probes.axes import Prepared, prepare, sample_of, unit_of
 from orthoray.probes.data import Batch, Indices, Split
 from orthoray.probes.geometry import squared_norms
 from orthoray.probes.loss import loss_and_gradient
+from orthoray.probes.manifold import Adam, retract, tangent
 from orthoray.probes.probe import Probe
-from orthoray.probes.products import gram, product
+from orthoray.probes.products import product
 from orthoray.probes.recipe import Recipe, recipe_for
 from orthoray.probes.settings import Settings, is_distance
 from orthoray.probes.training import Epoch, split_losses
@@ -28,36 +29,6 @@ _WARM_UP = 10
 _PRUNE_EVERY = {"cpu": 10}
 """In steps. Other devices prune between epochs, since looking makes the host wait for them."""
 _SPARSITY_FROM = 0.15
-
-
-class _Adam:
-    def __init__(self, like: Tensor, r: Recipe) -> None:
-        self._mean, self._square, self._steps = torch.zeros_like(like), torch.zeros_like(like), 0
-        self.r = r
-
-    def direction(self, gradient: Tensor) -> Tensor:
-        self._steps += 1
-        self._mean.lerp_(gradient, 1 - self.r.b1)
-        self._square.mul_(self.r.b2).addcmul_(gradient, gradient, value=1 - self.r.b2)
-        unbias = (1 - self.r.b2**self._steps) ** 0.5 / (1 - self.r.b1**self._steps)
-        return self._square.add(1e-30).rsqrt_().mul_(self._mean).mul_(unbias)
-
-    def keep(self, columns: Tensor) -> None:
-        self._mean = self._mean.index_select(1, columns)
-        self._square = self._square.index_select(1, columns)
-
-
-def tangent(v: Float[Tensor, "width rank"], gradient: Tensor) -> Float[Tensor, "width rank"]:
-    """The part of the gradient along which VᵀV stays put: G - V·sym(VᵀG)."""
-    inner = product(v.T, gradient)
-    return gradient.sub_(product(v, inner + inner.T), alpha=0.5)
-
-
-def retract(v: Float[Tensor, "width rank"]) -> Float[Tensor, "width rank"]:
-    """A Newton-Schulz step towards orthonormal columns, V(3I - VᵀV)/2, which squares the error."""
-    correction = gram(v).mul_(-0.5)
-    correction.diagonal().add_(1.5)
-    return product(v, correction)
 
 
 class FastSolver:
@@ -95,7 +66,7 @@ class FastSolver:
                 * self._damping.clamp(max=1)
             )
             self.v = torch.linalg.qr(start).Q.contiguous()
-            self._v_adam = _Adam(self.v, recipe)
+            self._v_adam = Adam(self.v, (recipe.b1, recipe.b2))
             shape = torch.ones_like(self.v[0])
         self.train, self.dev = train.without_idle_words(), dev.without_idle_words()
         self.steps, _ = recipe.schedule(len(self.train))
@@ -103,7 +74,7 @@ class FastSolver:
         size = self._starting_sizes(shape)
         spread = self._random.uniform(0.5, 1.5, size.shape).astype(np.float32)
         self.d = size * train.on_device(spread)
-        self._d_rate, self._d_adam = size * recipe.scale_rate, _Adam(self.d, recipe)
+        self._d_rate, self._d_adam = size * recipe.scale_rate, Adam(self.d, (recipe.b1, recipe.b2))
         self._pulls = torch.zeros_like(self.d[:, 0])
 
     def _starting_sizes(self, shape: Tensor) -> Float[Tensor, "objective rank"]:

@@ -211,8 +211,8 @@ def training_curves(analysis: Analysis) -> Iterator[Plot]:
         panel.set_yscale("log", nonpositive="mask")
     _legend(figure)
     caption = (
-        f"One seed of {len(shown)} of the {len(rows)} probes, each at its best layer. Penalties are "
-        f"before λ. Every trial's probe.json has its curves. {_solvers(shown)}"
+        f"One seed of {len(shown)} of the {len(rows)} probes, each at its best layer. Penalties "
+        f"are before λ. Every trial's probe.json has its curves. {_solvers(shown)}"
     )
     yield Plot("training", "Training curves", caption, figure)
 

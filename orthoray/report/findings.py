@@ -37,7 +37,7 @@ def findings(analysis: Analysis) -> Iterator[str]:
             shared, chance = means.max()
             yield (
                 f"At layer {cell['layer'].iloc[0]} ({cell['variant'].iloc[0]}), a syntactic and a "
-                f"lexical objective share at most {shared:.1f} dimensions; chance gives {chance:.1f}."
+                f"lexical objective share at most {shared:.1f} dimensions (chance: {chance:.1f})."
             )
 
 
@@ -45,8 +45,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
     results = analysis.results
     if results.pending:
         yield (
-            f"Part-finished: {results.pending} of {len(results.job['trials'])} trials have not run. "
-            "Run the job again to finish it."
+            f"Part-finished: {results.pending} of {len(results.job['trials'])} trials have not "
+            "run. Run the job again to finish it."
         )
     for trial, cause in list(results.failed.items())[:10]:
         yield f"{trial} failed: {cause}"

@@ -20,8 +20,13 @@ _DRIVER = {
     "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints even when told not to.
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # The scheduler works out its own metric.
 }
-# Workers are reused, and CUDA cannot change its visible devices once started: see worker.py.
-_WORKER = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", "TOKENIZERS_PARALLELISM": "false"}
+_WORKER = {
+    # Workers are reused, and CUDA cannot change its visible devices once started: see worker.py.
+    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
+    # glibc would hand each step's temporaries back to the kernel, and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+}
 
 
 def ray_is_running() -> bool:

@@ -47,7 +47,7 @@ class Failed:
 def run_trial(
     settings: Settings, data: TrialData, watched: bool = False
 ) -> Iterator[Standing | Finished | Failed]:
-    """Yield the outcome, last. If `watched`, first yield where the probe stands after each epoch."""
+    """Yield the outcome, last. If `watched`, first yield the standing after each epoch."""
     try:
         train, dev = data.splits["train"], data.splits["dev"]
         standings, seconds, started = [], 0.0, time.perf_counter()

@@ -1,0 +1,42 @@
+"""Gradient steps for a matrix with orthonormal columns."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from orthoray.probes.products import gram, product
+
+Matrix = Float[Tensor, "width rank"]
+
+
+def tangent(v: Matrix, gradient: Matrix) -> Matrix:
+    """The part of the gradient along which VᵀV stays put: G - V·sym(VᵀG). Overwrites G."""
+    inner = product(v.T, gradient)
+    return gradient.sub_(product(v, inner + inner.T), alpha=0.5)
+
+
+def retract(v: Matrix) -> Matrix:
+    """A Newton-Schulz step towards orthonormal columns, V(3I - VᵀV)/2, which squares the error."""
+    correction = gram(v).mul_(-0.5)
+    correction.diagonal().add_(1.5)
+    return product(v, correction)
+
+
+class Adam:
+    """Adam's direction, for a tensor that loses columns as it trains, as torch's cannot."""
+
+    def __init__(self, like: Tensor, betas: tuple[float, float]) -> None:
+        self._mean, self._square = torch.zeros_like(like), torch.zeros_like(like)
+        self._betas, self._steps = betas, 0
+
+    def direction(self, gradient: Tensor) -> Tensor:
+        first, second = self._betas
+        self._steps += 1
+        self._mean.lerp_(gradient, 1 - first)
+        self._square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
+        unbias = (1 - second**self._steps) ** 0.5 / (1 - first**self._steps)
+        return self._square.add(1e-30).rsqrt_().mul_(self._mean).mul_(unbias)
+
+    def keep(self, columns: Tensor) -> None:
+        self._mean = self._mean.index_select(1, columns)
+        self._square = self._square.index_select(1, columns)

@@ -1,0 +1,120 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from orthoray import runner
+from orthoray.corpus.grammar import generate_conllu
+from orthoray.output.results import collect
+from orthoray.report.analysis import Analysis
+from orthoray.sweep.local_ray import private_home, quiet
+from tests.helpers import free_port
+from tests.tiny import FAMILIES, build_model
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test touches the user's cache, cluster or MLflow server, or asks the hub for anything."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ORTHORAY_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "ORTHORAY_TEST_DATA" not in os.environ:
+        pytest.skip("ORTHORAY_TEST_DATA is not set")
+    return Path(os.environ["ORTHORAY_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def wordnet():
+    if "NLTK_DATA" not in os.environ:
+        pytest.skip("NLTK_DATA is not set, and tests do not download WordNet")
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    return {family: build_model(tmp_path_factory.mktemp(family), family) for family in FAMILIES}
+
+
+@pytest.fixture(scope="session")
+def treebank(tmp_path_factory):
+    path = tmp_path_factory.mktemp("treebank") / "generated.conllu"
+    path.write_text(generate_conllu(40))
+    return path
+
+
+@pytest.fixture(scope="session")
+def write_job(models, treebank):
+    def write(folder, text="", model=None, treebank=treebank):
+        folder.mkdir(exist_ok=True)
+        path = folder / "job.yaml"
+        path.write_text(f"model: {model or models['bert']}\ntreebank: {treebank}\n{text}")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line in this process: (exit status, standard output, standard error)."""
+    from orthoray.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["orthoray", *map(str, arguments)])
+        monkeypatch.setattr("orthoray.cli._end_on_sigterm", lambda: None)
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def cluster(isolated):
+    """One Ray for all tests, on loopback: a head with two CPUs and the Jobs API."""
+    with quiet():
+        import ray
+        from ray.cluster_utils import Cluster
+
+        with private_home():
+            head = {"num_cpus": 2, "resources": {"TPU": 0}, "object_store_memory": 300_000_000}
+            head |= {"include_dashboard": True, "dashboard_port": free_port(), "num_gpus": 0}
+            started = Cluster(initialize_head=True, head_node_args=head)
+        ray.init(started.address, log_to_driver=False, logging_level="error")
+        yield started
+        ray.shutdown()
+        started.shutdown()
+
+
+@pytest.fixture(scope="session")
+def train(cluster):
+    """`orthoray.run` without the report, which takes longer than a tiny job."""
+
+    def train(*arguments, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("orthoray.runner.publish", lambda folder: Analysis(collect(folder)))
+            return runner.run(*arguments, **options)
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def reference(train, write_job, tmp_path_factory):
+    """An unbroken run, and its job file."""
+    folder = tmp_path_factory.mktemp("reference")
+    job = write_job(folder, "layers: [1, 2]\nseeds: 3")
+    return train(job, folder / "out"), job

@@ -1,0 +1,129 @@
+import unicodedata
+
+import conllu
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orthoray.corpus.grammar import generate_conllu
+from orthoray.corpus.reader import read_conllu
+from orthoray.corpus.sentence import MAX_WORDS
+from orthoray.errors import InputError
+
+
+def row(number, form, head, upos="X"):
+    return f"{number}\t{form}\t{form}\t{upos}\t_\t_\t{head}\tdep\t_\t_\n"
+
+
+CLEAN = "# sent_id = 1\n" + row(1, "Café", 2) + row(2, "opens", 0) + "\n" + row(1, "Yes", 0) + "\n"
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("reader") / "a.conllu"
+
+    def read(content):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_conllu(path)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-32"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", " \t\n"),
+        CLEAN.replace("\t", " \t "),
+        CLEAN.replace("\n\n", "\n\n\n\n\ufeff"),
+        CLEAN.rstrip(),
+        "\n\n" + CLEAN,
+        unicodedata.normalize("NFD", CLEAN),
+    ],
+)
+def test_files_as_people_save_them(read, saved):
+    sentences = read(saved)
+    assert [s.forms for s in sentences] == [("Café", "opens"), ("Yes",)]
+    assert [s.heads for s in sentences] == [(1, -1), (-1,)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("cp1252"), ":2: byte 0xe9 is not UTF-8"),
+        ("abc".encode("utf-16-le"), ":1: holds a NUL"),
+        (CLEAN.replace("\t", " "), ":2: expected 10 columns"),
+        (CLEAN.replace("\n\n", "\n"), ":4: expected word ID 3"),
+        (row(1, "a", 2) + "\n" + row(2, "b", 0), ":1: HEAD is 2, but the sentence ends"),
+        (row(1, "a", 0) + row(2, "b", 3) + row(3, "c", 2), ":2: word 2 is in a cycle"),
+        (row(1, "a", 1), ":1: word 1 is in a cycle"),
+        (row(1, "a", 0) + row(2, "b", 0), ":2: a second root"),
+        (row(1, "a", "_"), ":1: HEAD is '_'"),
+        (row(1, "", 0), ":1: FORM is empty"),
+        (row(1, '""""', 0), ":1: a spreadsheet has quoted"),
+        ("# only a comment\n", "holds no sentences"),
+        ("".join(row(i + 1, "a", i) for i in range(MAX_WORDS + 1)), f"{MAX_WORDS} words at most"),
+    ],
+    ids=lambda value: value if len(value) < 45 and isinstance(value, str) else "",
+)
+def test_faults_name_file_line_and_cause(read, content, message):
+    with pytest.raises(InputError, match=rf"a\.conllu.*{message}"):
+        read(content)
+
+
+_CHARACTERS = st.characters(exclude_categories=["Cs"], exclude_characters="\t\n\r\0")
+_INSIDE = st.text(_CHARACTERS | st.sampled_from("\u2028\x85\x0b\x0c\x1c #"), max_size=6)
+
+
+@given(st.lists(_INSIDE.map(lambda text: unicodedata.normalize("NFC", f"|{text}|")), min_size=1))
+def test_only_tabs_and_line_ends_separate(read, forms):
+    [sentence] = read("".join(row(i + 1, form, i) for i, form in enumerate(forms)))
+    assert list(sentence.forms) == forms
+
+
+@given(st.integers(0, len(CLEAN)), st.integers(0, 5), st.binary(max_size=3))
+def test_damage_gives_trees_or_a_clear_error(read, at, cut, junk):
+    try:
+        sentences = read(CLEAN.encode()[:at] + junk + CLEAN.encode()[at + cut :])
+    except InputError as error:
+        assert "a.conllu:" in str(error)
+    else:
+        assert all(s.heads.count(-1) == 1 and max(s.heads) < len(s) for s in sentences)
+
+
+def test_agrees_with_the_conllu_package(read):
+    text = generate_conllu(50)
+    expected = [[(t["form"], t["head"] - 1) for t in tokens] for tokens in conllu.parse(text)]
+    assert [list(zip(s.forms, s.heads, strict=True)) for s in read(text)] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "lengths"),
+    {
+        "bom_crlf": [3],
+        "no_final_blank": [3, 3],
+        "mwt": [4],
+        "empty_node": [3],
+        "space_in_form": [3, 3, 3],
+    }.items(),
+)
+def test_awkward_files(data, name, lengths):
+    assert [len(s) for s in read_conllu(data / "awkward" / f"{name}.conllu")] == lengths
+
+
+@pytest.mark.parametrize(
+    ("name", "sentences", "words"),
+    [
+        ("en_ewt-2.16/en_ewt-ud-dev", 2001, 25147),
+        ("vi_vtb/vi_vtb-ud-train", 1400, 20215),
+        ("fi_pud/fi_pud-ud-test", 1000, 15813),
+        ("zh_pud/zh_pud-ud-test", 1000, 21415),
+    ],
+)
+def test_real_treebanks(data, name, sentences, words):
+    found = read_conllu(data / "ud" / f"{name}.conllu")
+    assert (len(found), sum(map(len, found))) == (sentences, words)

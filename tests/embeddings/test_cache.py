@@ -1,0 +1,70 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from orthoray.corpus.reader import read_conllu
+from orthoray.embeddings import housekeeping
+from orthoray.embeddings.cache import CachedModel, Entry
+from orthoray.embeddings.extraction import Extractor, compact
+from orthoray.embeddings.source import find_model
+
+
+@pytest.fixture
+def filled(models, treebank, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path))
+    monkeypatch.setattr("orthoray.embeddings.cache.SHARD_WORDS", 100)
+    words = [sentence.forms for sentence in read_conllu(treebank)] + [("x" * 90, "y" * 90)]
+    entry = Entry(CachedModel(find_model(str(models["bert"]))), words)
+    extractor = Extractor(models["bert"], torch.device("cpu"))
+    entry.save()
+    for shard, layers in entry.missing([1, 2]).items():
+        for layer, vectors in extractor.word_vectors(entry.shard_pieces(shard), layers).items():
+            entry.write(layer, shard, compact(vectors).numpy())
+    return entry, words, extractor
+
+
+def test_shards_come_back_in_the_treebanks_order(filled):
+    entry, words, extractor = filled
+    kept = entry.pieces <= 40
+    assert len(entry.shards) > 3
+    assert 0 < kept.sum() < len(words) - 1
+    chosen = entry.model.aligner.align([w for w, keep in zip(words, kept, strict=True) if keep])
+    np.testing.assert_allclose(
+        entry.read(2, kept), extractor.word_vectors(chosen, [2])[2], atol=2e-3
+    )
+
+
+def test_one_shard_beyond_half_precision_survives(filled):
+    entry = filled[0]
+    entry.write(1, 0, np.full((entry.shard_words(0), 24), 1e6, np.float32))
+    assert entry.read(1, entry.pieces <= 128).max() == 1e6
+
+
+def test_a_cut_shard_is_missing(filled):
+    entry = filled[0]
+    assert entry.missing([1, 2]) == {}
+    path = entry.folder / "layer-02/0001.safetensors"
+    path.write_bytes(path.read_bytes()[:-1])
+    assert entry.missing([1, 2]) == {1: [2]}
+
+
+def test_a_model_is_named_by_content_not_place(models, tmp_path):
+    copy = shutil.copytree(models["bert"], tmp_path / "elsewhere")
+    assert find_model(str(copy)).key == find_model(str(models["bert"])).key
+    shutil.copy(models["albert"] / "model.safetensors", copy)
+    assert find_model(str(copy)).key != find_model(str(models["bert"])).key
+
+
+def test_listing_and_pruning(filled, cli):
+    entry = filled[0]
+    assert "41 sentences, layers 1,2" in cli("cache")[1]
+    assert cli("cache", "prune")[0] == 2
+    assert cli("cache", "prune", "--older-than", 1)[1] == ""
+    assert cli("cache", "prune", "--model", "another")[1] == ""
+    with housekeeping.in_use(entry.model):
+        assert cli("cache", "prune", "--all")[1].startswith("In use")
+    assert entry.missing([1]) == {}
+    assert cli("cache", "prune", "--all")[1].startswith("Removed")
+    assert not entry.model.folder.exists()

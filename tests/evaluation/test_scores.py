@@ -1,0 +1,166 @@
+"""Vectorised scores against scipy and brute force, ties included."""
+
+import warnings
+from collections import defaultdict
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from orthoray.evaluation.correlations import Sample, kendall, pearson, spearman
+from orthoray.evaluation.parsing import separate_uas
+from orthoray.evaluation.scores import mean_spearman, score
+from orthoray.evaluation.subspaces import ablations, overlaps, parameter_counts
+from orthoray.evaluation.trees import directed_tree, shared_edges, spanning_tree
+from orthoray.probes.probe import Probe
+from orthoray.probes.settings import Settings
+from orthoray.structures.trees import is_tree
+from tests import literal
+from tests.planted import random_split
+
+SCIPY = {"spearman": stats.spearmanr, "pearson": stats.pearsonr, "kendall": stats.kendalltau}
+BOTH = ("dep_depth", "dep_distance")
+
+
+def slow(measure, a, b):
+    a, b = a[~np.isnan(a)], b[~np.isnan(a)]
+    with warnings.catch_warnings(action="ignore"):
+        return SCIPY[measure](a, b)[0] if len(a) > 1 else np.nan
+
+
+def random_probe(rank=4):
+    torch.manual_seed(0)
+    return Probe(Settings(objectives=BOTH), torch.randn(6, rank), torch.rand(2, rank))
+
+
+@given(
+    st.integers(1, 12),
+    st.sampled_from([1, 2, 5, 1000]),
+    st.sampled_from([2, 1000]),
+    st.integers(0, 99),
+)
+def test_correlations_equal_scipys(size, gold_levels, predicted_levels, seed):
+    random = np.random.default_rng(seed)
+    a, b = (random.integers(0, n, (3, size)) / 10 for n in (gold_levels, predicted_levels))
+    weights = random.integers(0, 3, (3, size))
+    found = {
+        "pearson": pearson(a, b, weights * 1.0),
+        "spearman": spearman(Sample(a), Sample(b), weights * 1.0),
+        "kendall": kendall(Sample(a), Sample(b), weights * 1.0),
+    }
+    for measure, values in found.items():
+        rows = zip(a, b, weights, strict=True)
+        expected = [slow(measure, x.repeat(w), y.repeat(w)) for x, y, w in rows]
+        np.testing.assert_allclose(values, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("masked", [0, 0.5])
+def test_scores_are_averaged_as_in_the_paper(masked):
+    lengths = [1, 4, 5, 5, 5, 5, 6, 6, 9, 50, 51]
+    split, probe = random_split(lengths, masked=masked), random_probe()
+    scores = score(probe, split)
+    for name, predict, d in zip(BOTH, (probe.depths, probe.distances), probe.scales, strict=True):
+        values = defaultdict(lambda: defaultdict(list))
+        for number, length in list(enumerate(lengths))[2:-1]:
+            vectors, gold = literal.sentence(split, number, name)
+            gold, predicted = gold.numpy(), predict(vectors).numpy()
+            for measure in SCIPY:
+                values[measure][length].append(slow(measure, gold, predicted))
+            if name == "dep_distance":
+                off = ~np.eye(length, dtype=bool)
+                values["spearman_offdiag"][length].append(
+                    slow("spearman", gold[off], predicted[off])
+                )
+                rows = zip(gold, predicted, strict=True)
+                values["spearman_rowwise"][length] += [slow("spearman", *row) for row in rows]
+        for metric, by_length in values.items():
+            with warnings.catch_warnings(action="ignore"):
+                expected = np.nanmean([np.nanmean(found) for found in by_length.values()])
+            assert scores[name][metric] == pytest.approx(expected, abs=1e-5), metric
+        undefined = sum(np.isnan(found).sum() for found in values["spearman"].values())
+        assert scores[name]["undefined_sentences"] == undefined
+        expected = literal.data_loss(probe.basis, d, split, range(len(lengths)), name)
+        assert scores[name]["loss"] == pytest.approx(float(expected), rel=1e-4)
+    assert mean_spearman(probe, split) == pytest.approx(
+        np.mean([s["spearman"] for s in scores.values()])
+    )
+
+
+def test_undefined_scores_are_left_out_not_nan():
+    scores = score(random_probe(), random_split([1, 2, 6], masked=1), ablate=True)
+    assert "spearman" not in scores["dep_distance"]
+    assert scores["dep_distance"]["undefined_sentences"] == 1
+    assert np.isfinite([v for metrics in scores.values() for v in metrics.values()]).all()
+
+
+@given(st.integers(1, 5), st.sampled_from([2, 100]), st.integers(0, 99))
+def test_decoded_trees_equal_brute_force(size, levels, seed):
+    random = np.random.default_rng(seed)
+    distances = random.integers(0, levels, (size + 1, size + 1)) * 1.0
+    distances += distances.T
+    depths = random.integers(0, levels, size + 1) * 1.0
+    words = np.arange(size + 1) != random.integers(size + 1)
+    kept = np.flatnonzero(words)
+    rank = [(depths[word], word) for word in kept]
+    trees = [t for t in product(range(-1, size), repeat=size) if t.count(-1) == 1 and is_tree(t)]
+    descending = [t for t in trees if all(h < 0 or rank[h] < rank[i] for i, h in enumerate(t))]
+
+    def weight(tree):
+        return sum(distances[kept[i], kept[head]] for i, head in enumerate(tree) if head >= 0)
+
+    for heads, allowed in (
+        (spanning_tree(distances[None], words[None])[0], trees),
+        (directed_tree(distances[None], depths[None], words[None])[0], descending),
+    ):
+        assert heads[~words] == -1
+        tree = tuple(-1 if head < 0 else kept.tolist().index(head) for head in heads[words])
+        assert tree in allowed
+        assert weight(tree) == min(map(weight, allowed))
+
+
+def test_shared_edges_ignore_direction():
+    assert shared_edges(np.array([[-1, 0, 1, 1, -1]]), np.array([[1, 2, -1, 0, 0]])) == 2
+
+
+def test_attachment_scores_leave_out_punctuation():
+    """A chain 0-1-2-3-4 whose last word is punctuation, predicted with 2 and 3 swapped."""
+    split = random_split([5], width=1)
+    split.vectors[:, 0] = torch.tensor([0.0, 1, 3, 2, 0.1])
+    split.punctuation[:] = [False] * 4 + [True]
+    split.gold["dep_depth"][:] = torch.arange(5)
+    split.gold["dep_distance"][:] = (torch.arange(5) - torch.arange(5)[:, None]).abs().flatten()
+    probe = Probe(Settings(objectives=BOTH), torch.ones(1, 1), torch.ones(2, 1))
+    scores = score(probe, split)
+    assert scores["dep_distance"]["uuas"] == pytest.approx(200 / 3)
+    assert scores["dep_distance"]["uas"] == separate_uas(probe, probe, split) == 50
+    assert scores["dep_depth"]["root_accuracy"] == 100
+
+
+def test_dropping_dimensions_equals_zeroing_each_part_in_turn():
+    probe, split = random_probe(rank=6), random_split([5, 8, 8, 12])
+    probe.scales[1, 0] = 1e-5
+    found = score(probe, split, ablate=True)["dep_distance"]
+    kept = ablations(probe, "dep_distance")
+    assert kept["spearman_selected"][0].tolist() == [1, 2, 3, 4, 5]
+    assert np.bincount(np.concatenate(kept["spearman_drop25"])).tolist() == [0, 3, 3, 3, 3, 3]
+    for metric, choices in kept.items():
+        masks = (torch.from_numpy(np.isin(range(6), dimensions)) for dimensions in choices)
+        probes = (Probe(probe.settings, probe.basis, probe.scales * mask) for mask in masks)
+        expected = np.mean([score(p, split)["dep_distance"]["spearman"] for p in probes])
+        assert found[metric] == pytest.approx(expected)
+
+
+def test_overlaps_and_chance():
+    scales = torch.tensor([[1.0, 1, 0, 0], [0, 1, 1, 1]])
+    rows = overlaps(Probe(Settings(objectives=BOTH), torch.eye(12, 4), scales))
+    assert [row["shared_dims"] for row in rows] == [2, 1, 1, 3]
+    assert rows[1]["chance_dims"] == 0.5
+
+
+def test_parameter_counts():
+    counts = parameter_counts("orthogonal", 1024, 8)
+    assert counts == {"parameters": 1_056_768, "degrees_of_freedom": 531_968}

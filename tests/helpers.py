@@ -1,0 +1,29 @@
+import socket
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return value
+
+
+def numbers(results):
+    """Every figure that a seed determines."""
+    rows = results.results.query("metric != 'train_seconds'")
+    return rows.set_index(["trial", "objective", "split", "metric"])["value"].to_dict()
+
+
+def dates(folder, pattern="trials/*/scores.json"):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).glob(pattern)}

@@ -1,0 +1,118 @@
+"""Hand-derived gradients and steps against autograd on the paper's equations."""
+
+import numpy as np
+import pytest
+import torch
+
+from orthoray.probes import geometry, paper
+from orthoray.probes.data import Batch
+from orthoray.probes.loss import loss, loss_and_gradient
+from orthoray.probes.manifold import retract, tangent
+from orthoray.probes.paper import PaperSolver, orthogonality
+from orthoray.probes.products import gram, product
+from orthoray.probes.settings import Settings
+from orthoray.probes.training import split_losses
+from tests import literal
+from tests.planted import random_split
+
+LENGTHS = [3, 1, 9, 20, 5, 2, 17, 8, 12, 4, 6, 7, 5]
+BOTH = ("dep_depth", "dep_distance")
+
+
+def normal(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("p", [1, 2, 3, torch.inf])
+@pytest.mark.parametrize("objective", BOTH)
+@pytest.mark.parametrize("masked", [0, 0.4])
+def test_loss_and_gradient(objective, p, masked, monkeypatch):
+    monkeypatch.setattr(geometry, "_CHUNK", 200)
+    split, numbers = random_split(LENGTHS, masked=masked), np.array([6, 0, 1, 3, 8, 2])
+    v = (0.3 * normal(6, 4)).requires_grad_()
+    expected = literal.data_loss(v, 1, split, numbers, objective, p)
+    expected.backward()
+    batch = Batch(split, numbers)
+    y = batch.vectors @ v.detach()
+    value, gradient = loss_and_gradient(y, batch, objective, p)
+    torch.testing.assert_close([value, loss(y, batch, objective, p)], [expected, expected])
+    torch.testing.assert_close(batch.vectors.T @ gradient, v.grad, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["dso", "dso_squared", "so"])
+def test_orthogonality_penalty(name):
+    v = (torch.eye(8) + 0.1 * normal(8, 8)).requires_grad_()
+    expected = literal.penalty(v, name)
+    expected.backward()
+    value, gradient, _ = orthogonality(v.detach(), name)
+    torch.testing.assert_close([value, gradient], [expected, v.grad])
+    assert not orthogonality(torch.eye(8), name)[1].any()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"objectives": BOTH, "lambda_s": 0.1},
+        {"objectives": BOTH, "penalty": "so", "lambda_o": 0.5, "norm": "l3"},
+        {"objectives": BOTH[1:], "kind": "linear"},
+        {"objectives": BOTH[:1], "kind": "scaling", "lambda_s": 0.1},
+    ],
+)
+@pytest.mark.parametrize("dead", [0, 4])
+def test_the_paper_solver_takes_the_papers_steps(options, dead):
+    settings, split = Settings(solver="paper", **options), random_split(LENGTHS * 4, masked=0.1)
+    solver = PaperSolver(settings, split, split)
+    for d in solver.scales if settings.kind != "linear" else ():
+        d[:dead] = 0
+    if dead and settings.kind == "orthogonal":  # At V = I, Adam would blow up mere rounding.
+        solver.matrix += 0.05 * normal(6, 6)
+    twin = literal.LiteralSolver(settings, split, solver.matrix, solver.scales)
+    for batch in solver.batches():
+        torch.testing.assert_close(solver.step(*batch), twin.step(*batch), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(solver.scales, twin.scales, atol=1e-4, rtol=1e-3)
+    if solver.matrix is not None:
+        torch.testing.assert_close(solver.matrix, twin.v, atol=1e-4, rtol=1e-3)
+
+
+def test_the_paper_schedule_keeps_the_best_and_stops_after_three_bad_epochs(monkeypatch):
+    dev_losses = iter([5, 4, 4.5, 3, 2.99995, 3.5, 3.2, 1])
+    monkeypatch.setattr(paper, "split_losses", lambda *_: torch.tensor([next(dev_losses) * 1.0]))
+    split = random_split(LENGTHS)
+    solver = PaperSolver(Settings(objectives=BOTH[:1], solver="paper"), split, split)
+    history = [(e.figures["rate"], solver.matrix.clone(), e.probe()) for e in solver.epochs()]
+    assert [rate for rate, *_ in history] == pytest.approx([0.02] * 3 + [2e-3, 2e-3, 2e-4, 2e-5])
+    assert torch.equal(history[-1][2].basis, history[3][1])
+
+
+def test_leaving_out_idle_words_leaves_the_loss_alone():
+    split, settings = random_split(LENGTHS, masked=0.6), Settings(objectives=BOTH)
+    smaller = split.without_idle_words()
+    assert smaller.lengths.sum() < 0.6 * split.lengths.sum()
+    totals = [
+        split_losses(s, settings, normal(6, 4), normal(2, 4)) * len(s) for s in (split, smaller)
+    ]
+    torch.testing.assert_close(*totals)
+
+
+def test_distances_hold_far_from_the_origin():
+    y = normal(2, 7, 5)
+    torch.testing.assert_close(
+        geometry.squared_distances(y + 3000), torch.cdist(y, y) ** 2, atol=0.01, rtol=0
+    )
+
+
+def test_the_manifold_steps():
+    v = torch.linalg.qr(normal(12, 5)).Q
+    step = tangent(v, normal(5, 12).T.contiguous())
+    torch.testing.assert_close(v.T @ step, -step.T @ v)
+    moved = v + 0.01 * step
+    u, _, vh = torch.linalg.svd(moved, full_matrices=False)
+    torch.testing.assert_close(retract(moved), u @ vh)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_products(threads, monkeypatch):
+    monkeypatch.setattr("orthoray.probes.products._USE_NUMPY", True)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    a = normal(9, 1031)
+    torch.testing.assert_close([gram(a), product(a.T, a)], [a.T @ a] * 2)

@@ -1,0 +1,65 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from orthoray.report.analysis import Analysis
+from orthoray.report.table import mean_and_std
+from tests.helpers import ROOT, free_port
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
+
+
+@pytest.fixture(scope="module")
+def page():
+    with sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(
+            executable_path=CHROMIUM, args=[offline, "--disable-quic"]
+        )
+        expect.set_options(timeout=90_000)
+        yield browser.new_page(viewport={"width": 1800, "height": 1100})
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def score(published):
+    return Analysis(published).best.query("variant == 'A' and metric == 'spearman'").iloc[0]
+
+
+def test_the_report(published, page, score):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((published.folder / "report.html").as_uri())
+    assert page.locator("h2").first.inner_text() == "Findings"
+    expect(page.locator("#best_layers")).to_contain_text(mean_and_std(score))
+    expect(page.locator("#trees")).to_contain_text("<script>alert(1)</script>")
+    widths = page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)")
+    assert len(widths) >= 4
+    assert min(widths) > 500
+    assert len([url for url in requests if not url.startswith("data:")]) == 1
+
+
+def test_the_mlflow_ui(published, page, score):
+    command = [sys.executable, "-m", "orthoray", "ui", published.folder, "--no-browser"]
+    command += ["--port", str(free_port())]
+    with subprocess.Popen(
+        command, cwd=ROOT, env=os.environ, stdout=subprocess.PIPE, text=True
+    ) as ui:
+        try:
+            page.goto(ui.stdout.readline().split()[-1])
+            grid = page.locator(".ag-root")
+            expect(grid).to_contain_text(f"A dep_distance L{score['layer']}")
+            expect(grid).to_contain_text("dep_distance.test.spearman.std")
+            expect(grid).to_contain_text(str(score["mean"])[:4])
+            page.get_by_text("Report: tables and figures").first.click()
+            expect(page.frame_locator("iframe").locator("#best_layers")).to_contain_text(
+                mean_and_std(score)
+            )
+        finally:
+            ui.terminate()
+    assert ui.returncode == 0

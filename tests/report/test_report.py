@@ -1,0 +1,119 @@
+import csv
+import shutil
+import statistics
+from collections import defaultdict
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from orthoray.output.folder import OutputFolder
+from orthoray.output.results import collect
+from orthoray.report.analysis import Analysis, p_value
+from orthoray.report.page import write_page
+from orthoray.report.table import Table
+from orthoray.report.tables import all_tables, best_layers
+from orthoray.report.tracking import database_uri, metric_name
+
+
+def read(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def runs_of(folder):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(database_uri(folder))
+    return client.search_runs([e.experiment_id for e in client.search_experiments()])
+
+
+def test_summary_and_mlflow_equal_what_results_csv_gives(published):
+    values, trials = defaultdict(list), {}
+    for row in read(published.folder / "results.csv"):
+        trial, _, value = row.pop("trial"), row.pop("seed"), float(row.pop("value"))
+        values[tuple(row.items())].append(value)
+        trials[tuple(row.items())] = trial, value
+    runs = runs_of(published.folder)
+    by_id, by_name = (
+        {getattr(r.info, key): r.data for r in runs} for key in ("run_id", "run_name")
+    )
+    summary = read(published.folder / "summary.csv")
+    assert len(summary) == len(values) > 100
+    for row in summary:
+        written = [float(row.pop(key)) for key in ("mean", "std", "n")]
+        seeds, (trial, value) = values[tuple(row.items())], trials[tuple(row.items())]
+        expected = pytest.approx([statistics.mean(seeds), statistics.stdev(seeds), 2])
+        name, child = metric_name(row["objective"], row["split"], row["metric"]), by_name[trial]
+        parent = by_id[child.tags["mlflow.parentRunId"]]
+        assert written == expected
+        assert [parent.metrics[f"{name}.{key}"] for key in ("mean", "std", "n")] == expected
+        assert child.metrics[name] == value
+
+
+def test_report_follows_a_moved_part_finished_folder_without_duplicates(published, cli, tmp_path):
+    folder = shutil.copytree(published.folder, tmp_path / "moved")
+    (folder / "figures/mine.png").write_text("")
+    assert cli("report", folder)[0] == 0
+    whole = {run.info.run_id for run in runs_of(folder)}
+    assert len(whole) == 18 + 9 + 1
+    for trial in [*folder.glob("trials/joint-*"), next(folder.glob("trials/A-*"))]:
+        shutil.rmtree(trial)
+    status, out, _ = cli("report", folder)
+    assert (status, "Part-finished: 3 of 18" in out) == (0, True)
+    runs = runs_of(folder)
+    ids = {run.info.run_id for run in runs}
+    assert (len(ids), len(ids - whole)) == (15 + 8 + 1, 2)
+    assert all(run.data.tags.get("mlflow.parentRunId", run.info.run_id) in ids for run in runs)
+    assert not list(folder.glob("tables/overlap*"))
+    assert (folder / "figures/mine.png").exists()
+
+
+def test_a_job_with_no_finished_trial_has_a_report(published, tmp_path):
+    shutil.copy(published.folder / "job.json", tmp_path)
+    analysis = Analysis(collect(OutputFolder(tmp_path)))
+    write_page(analysis, all_tables(analysis))
+    assert "No scores yet" in (tmp_path / "report.html").read_text()
+
+
+def test_layers_are_picked_on_dev_and_selectivity_follows(published):
+    """Layer 1 is made the best on dev and train, and layer 2 the best on test."""
+
+    def rigged(rows, column):
+        favoured = (rows["split"] == "test") == (rows["layer"] == 2)
+        return rows.assign(
+            **{column: rows["split"].map({"train": 0.1}).fillna(0.5) + 0.2 * favoured}
+        )
+
+    results = replace(
+        published,
+        summary=rigged(published.summary, "mean"),
+        results=rigged(published.results, "value"),
+    )
+    [table] = best_layers(Analysis(results))
+    cells = table.data[table.data["column"] == "A"].set_index("row")
+    assert cells.loc["dep_distance", ["layer", "split", "mean"]].tolist() == [1, "test", 0.5]
+    assert cells.loc["rnd_depth", "split"] == "train"
+    assert cells.loc["selectivity", "mean"] == pytest.approx(0.5 - 0.3)
+    assert table.caption.endswith("Solver: fast.")
+
+
+def test_the_significance_test_is_students():
+    a, b = [0.84, 0.843, 0.841], [0.838, 0.84, 0.842, 0.837]
+    rows = ({"mean": statistics.mean(x), "std": statistics.stdev(x), "n": len(x)} for x in (a, b))
+    assert p_value(*rows) == pytest.approx(stats.ttest_ind(a, b).pvalue)
+
+
+def test_words_stay_text(published):
+    page = (published.folder / "report.html").read_text()
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    words = ["=1+1", "-", "@x", "\t=2", "plain", r"\input{x}&$_"]
+    table = Table(
+        "t", "T", "", pd.DataFrame({"row": list("abcdef"), "column": "word", "text": words})
+    )
+    assert [row["text"] for row in csv.DictReader(table.csv().split("\n"))][:5] == [
+        "'=1+1", "'-", "'@x", "'\t=2", "plain",
+    ]  # fmt: skip
+    assert r"\textbackslash{}input\{x\}\&\$\_" in table.latex()

@@ -1,0 +1,105 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orthoray.corpus.reader import read_conllu
+from orthoray.corpus.sentence import Sentence
+from orthoray.errors import InputError
+from orthoray.structures import Context, gold_values
+from orthoray.structures import wordnet as wordnet_module
+from orthoray.structures.census import census, objections
+from orthoray.structures.random import random_heads
+from orthoray.structures.trees import is_tree, tree_depths, tree_distances
+from tests.planted import breadth_first, random_tree
+
+
+def sentence(text):
+    lemmas, upos = zip(*(word.split("/") for word in text.split()), strict=True)
+    return Sentence(lemmas, lemmas, upos, tuple(range(-1, len(lemmas) - 1)))
+
+
+@given(st.integers(1, 15), st.integers(0, 1000))
+def test_tree_distances_equal_breadth_first_search(size, seed):
+    heads = random_tree(size, np.random.default_rng(seed))
+    expected = breadth_first(heads)
+    assert np.array_equal(tree_distances(heads), expected)
+    assert np.array_equal(tree_depths(heads), expected[heads.index(-1)])
+
+
+def test_random_trees_are_uniform_over_all_rooted_trees():
+    draws = Counter(tuple(random_heads(4, Context("train", i, "same_pos"))) for i in range(12_800))
+    assert len(draws) == 4**3
+    assert all(map(is_tree, draws))
+    assert 150 < min(draws.values()) <= max(draws.values()) < 250
+
+
+def test_random_depth_and_distance_share_a_tree_and_repeats_do_not():
+    twice = [sentence("a/X " * 12)] * 2
+    depths, distances = (gold_values(f"rnd_{k}", twice, "train") for k in ("depth", "distance"))
+    assert np.array_equal(depths[0], distances[0][depths[0].argmin()])
+    assert not np.array_equal(*distances)
+
+
+@pytest.mark.parametrize(
+    ("words", "published", "same_pos"),
+    [
+        ("dog/NOUN cat/NOUN", 5, 4),
+        ("buy/VERB sell/VERB", 3, 2),
+        ("buy/VERB cat/NOUN", 10, np.nan),
+        ("cat/NOUN buy/VERB", np.nan, np.nan),
+        ("the/DET the/DET", 0, np.nan),
+    ],
+)
+def test_lexical_variants(wordnet, words, published, same_pos):
+    for variant, distance in (("published", published), ("same_pos", same_pos)):
+        [matrix] = gold_values("lex_distance", [sentence(words)], "dev", variant)
+        np.testing.assert_array_equal(matrix, [[np.nan, distance], [distance, np.nan]])
+
+
+def test_lexical_distance_equals_nltk_over_all_senses(wordnet):
+    reader = wordnet_module._reader()
+    for tag, lemmas in (("NOUN", "bank river idea Paris"), ("VERB", "run think inhibit be")):
+        words = sentence(" ".join(f"{lemma}/{tag}" for lemma in lemmas.split()))
+        senses = [reader.synsets(lemma, tag[0].lower()) for lemma in words.lemmas]
+        [matrix] = gold_values("lex_distance", [words], "dev")
+        for i, j in zip(*np.triu_indices(4, 1), strict=True):
+            pairs = ((a, b) for a in senses[i] for b in senses[j])
+            assert matrix[i, j] == min(a.shortest_path_distance(b, tag == "VERB") for a, b in pairs)
+
+
+def test_wordnet_offline_says_what_to_do(monkeypatch):
+    def offline(*_, **__):
+        raise ValueError("no route")
+
+    monkeypatch.setattr("nltk.data.path", [])
+    monkeypatch.setattr("nltk.download", offline)
+    with pytest.raises(InputError, match=r"no route.*NLTK_DATA"):
+        wordnet_module.locate()
+
+
+def test_a_treebank_that_cannot_serve_wordnet_says_why(data, wordnet):
+    assert "no lemmas" in objections([sentence("_/NOUN _/VERB")])["lex"]
+    assert "NOUN or VERB" in objections([sentence("dog/_")])["lex"]
+    finnish = read_conllu(data / "ud/fi_pud/fi_pud-ud-test.conllu")[:100]
+    assert "WordNet is English" in objections(finnish)["lex"]
+    assert objections([sentence("dog/NOUN run/VERB")]) == {}
+
+
+def test_check_gives_the_counts_and_sums_of_ewt(data, wordnet, cli):
+    path = data / "ud/en_ewt-2.6/en_ewt-ud-dev.conllu"
+    status, out, _ = cli("check", path, "--json")
+    found = json.loads(out)
+    assert (status, found["sentences"], found["words"]) == (0, 2002, 25148)
+    assert {k: (v["count"], v["sum"]) for k, v in found["targets"].items() if k[0] != "r"} == {
+        "dep_depth": (25148, 54375),
+        "dep_distance": (253963, 966446),
+        "pos_depth": (25148, 253963),
+        "pos_distance": (253963, 2589632),
+        "lex_depth": (6709, 22057),
+        "lex_distance": (9158, 50495),
+    }
+    assert census(read_conllu(path), "published")["lex_distance"] == {"count": 17245, "sum": 105604}

@@ -1,0 +1,170 @@
+import errno
+import gc
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+import torch
+
+import orthoray
+from orthoray.embeddings.cache import Entry
+from orthoray.output.folder import OutputFolder
+from orthoray.probes.settings import Settings
+from orthoray.sweep import layers, trial
+from tests.helpers import dates, numbers, wait_for
+from tests.tiny import build_model
+
+
+@pytest.fixture
+def copy(reference, tmp_path):
+    return shutil.copytree(reference[0].folder, tmp_path / "out")
+
+
+def test_the_tables_follow_the_contract(reference):
+    results = reference[0]
+    assert (results.finished, results.failed, results.pending) == (12, {}, 0)
+    found = results.results.groupby("metric")["split"].agg(set).to_dict()
+    scored = (
+        "spearman pearson kendall spearman_offdiag spearman_rowwise uuas uas root_accuracy loss"
+    )
+    assert all(found[metric] == {"dev", "test"} for metric in scored.split())
+    assert found["dims"] == found["train_seconds"] == {""}
+    probe = orthoray.Probe.load(results.folder / "trials" / results.results["trial"].iloc[-1])
+    assert (probe.origin["layer"], probe.settings.seed, probe.objectives) == (
+        2,
+        2,
+        ("dep_distance",),
+    )
+
+
+def test_one_worker_and_a_fresh_cache_give_the_same_numbers(
+    reference, train, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
+    assert numbers(train(reference[1], tmp_path / "out", workers=1)) == numbers(reference[0])
+
+
+def test_a_rerun_trains_nothing_and_starts_no_ray(reference, train, copy, monkeypatch):
+    monkeypatch.setattr("orthoray.runner.connect", None)
+    assert train(reference[1], copy).results.equals(reference[0].results)
+
+
+def test_more_seeds_and_layers_run_only_what_is_new(reference, train, copy):
+    before = dates(copy)
+    assert train(reference[1], copy, ["seeds=4", "layers=[0,1,2]"]).finished == 24
+    assert before.items() < dates(copy).items()
+
+
+def test_changed_settings_mix_in_nothing_and_lose_nothing(reference, train, copy):
+    before = dates(copy)
+    changed = train(reference[1], copy, ["weights=random", "seeds=1", "layers=1"])
+    assert set(changed.results["weights"]) == {"random"}
+    assert before.items() < dates(copy).items()
+
+
+def test_cut_files_are_made_again(reference, train, copy, tmp_path, monkeypatch):
+    from orthoray.files import cache_root
+
+    monkeypatch.setenv("ORTHORAY_CACHE", str(shutil.copytree(cache_root(), tmp_path / "cache")))
+    trials = sorted(copy.glob("trials/*L01*"))
+    cut = [
+        t / n
+        for t, n in zip(trials, ["probe.safetensors", "probe.json", "scores.json"], strict=False)
+    ]
+    cut += [next(copy.glob("pairs/*")), *cache_root().glob("embeddings/*/*/layer-01/*")]
+    for path in cut:
+        path.write_bytes(path.read_bytes()[:-9])
+    before = dates(copy)
+    assert numbers(train(reference[1], copy)) == numbers(reference[0])
+    assert len(before.items() - dates(copy).items()) == 3
+
+
+def test_a_trial_that_diverges_is_recorded_and_the_others_finish(
+    cluster, cli, write_job, train, tmp_path
+):
+    def spoil(model):
+        model.encoder.layer[1].output.dense.bias.fill_(torch.nan)
+
+    text = "layers: [1, 2]\nseeds: 1\nprobes: [dep_depth, {objectives: dep_depth, solver: paper}]"
+    job = write_job(tmp_path, text, build_model(tmp_path / "model", change=spoil))
+    status, out, _ = cli("run", job, "--out", tmp_path / "out")
+    assert (status, out.count("failed: DivergedError")) == (1, 2)
+    finished, failed = dates(tmp_path / "out"), dates(tmp_path / "out", "unfinished/*")
+    assert len(train(job, tmp_path / "out").failed) == len(finished) == 2
+    assert dates(tmp_path / "out") == finished
+    assert not failed.items() & dates(tmp_path / "out", "unfinished/*").items()
+
+
+def test_running_out_of_memory_is_a_failure_with_its_cause(monkeypatch):
+    monkeypatch.setattr(trial, "epochs", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    data = trial.TrialData({"train": None, "dev": None}, None, frozenset(), [])
+    [outcome] = trial.run_trial(Settings(objectives=("dep_depth",)), data)
+    assert "allocate" in outcome.cause
+
+
+def test_a_killed_workers_trial_is_retried(cluster, reference, train, tmp_path):
+    raylet = psutil.Process(cluster.head_node.all_processes["raylet"][0].process.pid)
+
+    def kill_a_worker():
+        for process in raylet.children():
+            if "trial_task" in " ".join(process.cmdline()):
+                process.kill()
+                return True
+
+    with ThreadPoolExecutor() as background:
+        killed = background.submit(wait_for, kill_a_worker, 60)
+        assert numbers(train(reference[1], tmp_path)) == numbers(reference[0])
+    assert killed.result()
+
+
+def test_a_full_disk_loses_no_finished_trial(reference, train, tmp_path, monkeypatch):
+    save, calls = orthoray.Probe.save, []
+
+    def fill_up(probe, folder):
+        save(probe, folder)
+        calls.append(folder)
+        if len(calls) in (3, 5):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(orthoray.Probe, "save", fill_up)
+    with pytest.raises(OSError, match="No space"):
+        train(reference[1], tmp_path, wait=0)
+    kept = dates(tmp_path)
+    assert len(kept) == len(list(tmp_path.glob("trials/*"))) == 2
+    assert numbers(train(reference[1], tmp_path)) == numbers(reference[0])  # Room comes in time.
+    assert kept.items() < dates(tmp_path).items()
+    assert len(calls) == 12 + 2
+
+
+def test_each_layer_is_loaded_once_within_a_window_and_released(
+    reference, train, tmp_path, monkeypatch
+):
+    load, read, windows, alive, reads = layers.LayerWindow.load, Entry.read, [], [], []
+
+    def watched_load(window, key):
+        window.size = 2
+        windows.append(window)
+        layer = load(window, key)
+        alive.append(len(window._alive))
+        return layer
+
+    monkeypatch.setattr(layers.LayerWindow, "load", watched_load)
+    monkeypatch.setattr(
+        Entry, "read", lambda e, layer, kept: reads.append(layer) or read(e, layer, kept)
+    )
+    gc.disable()  # Releasing a layer must not wait for a collection.
+    try:
+        train(reference[1], tmp_path, ["layers=all", "seeds=1"])
+        assert not windows[0]._alive
+    finally:
+        gc.enable()
+    assert reads == [layer for layer in range(4) for _ in range(3)]
+    assert max(alive) == 2
+
+
+def test_a_request_that_no_node_meets_says_so(cluster, reference, cli, tmp_path):
+    status, _, error = cli("run", reference[1], "--out", tmp_path, "--threads", 64, "--wait", 0)
+    assert status == 2
+    assert "no node offers 64 CPU" in error
+    assert OutputFolder(tmp_path).job()["trials"]

@@ -1,0 +1,145 @@
+"""All that is decided before Ray starts."""
+
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from orthoray.errors import InputError
+from orthoray.output.folder import OutputFolder
+from orthoray.runner import make_plan
+from orthoray.sweep.pool import gpu_fraction
+from tests.tiny import build_model
+
+ONE = "layers: 1\nseeds: 1\nprobes: dep_depth\n"
+
+
+@pytest.fixture
+def plan(write_job, tmp_path):
+    return lambda *overrides: make_plan(write_job(tmp_path, ONE), tmp_path / "out", overrides)
+
+
+@pytest.fixture
+def refused(cli, write_job, tmp_path, monkeypatch):
+    def refused(*arguments):
+        monkeypatch.setattr("orthoray.runner.connect", None)  # No work may start.
+        status, _, error = cli(
+            "run", write_job(tmp_path, ONE), "--out", tmp_path / "out", *arguments
+        )
+        assert status == 2
+        assert error.count("\n") == 1
+        return error
+
+    return refused
+
+
+def names(plan):
+    return set(map(plan.name, plan.requests()))
+
+
+def test_a_name_changes_with_all_that_decides_the_result(plan, tmp_path, treebank):
+    words, heads = tmp_path / "words.conllu", tmp_path / "heads.conllu"
+    words.write_text(treebank.read_text().replace("\tdog\t", "\tcat\t"))
+    rows = [line.split("\t") for line in treebank.read_text().split("\n")]
+    chained = [[*r[:6], str(int(r[0]) - 1), *r[7:]] if len(r) == 10 else r for r in rows]
+    heads.write_text("\n".join(map("\t".join, chained)))
+    changes = [
+        f"treebank={words}",
+        f"treebank={heads}",
+        f"model={build_model(tmp_path / 'other', seed=1)}",
+        *"seeds=[1] layers=2 solver=paper lambda_s=1 norm=l1 weights=random max_pieces=40".split(),
+    ]
+    hashes = {name.rpartition("-")[2] for change in changes for name in names(plan(change))}
+    assert len(hashes | {names(plan()).pop().rpartition("-")[2]}) == len(changes) + 1
+
+
+def test_a_name_ignores_places_and_company(plan, tmp_path, treebank, models):
+    moved = shutil.copytree(models["bert"], tmp_path / "moved"), shutil.copy(treebank, tmp_path)
+    assert names(plan(f"model={moved[0]}", f"treebank={moved[1]}")) == names(plan())
+    assert names(plan("layers=all", "seeds=2", "probes=[pos_depth, dep_depth]")) > names(plan())
+
+
+def test_dry_run_prints_the_plan_and_writes_nothing(cli, write_job, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
+    status, out, _ = cli("run", write_job(tmp_path), "--out", tmp_path / "out", "--dry-run")
+    assert status == 0
+    assert "Trials: 24, of which 0 done and 24 to run" in out
+    assert all(f"\n{topic}: " in out for topic in ("Disk", "Memory", "Time"))
+    assert [path.name for path in tmp_path.iterdir()] == ["job.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("layers=14", "has layers 0-3, not 14"),
+        ("solvr=fast", "did you mean 'solver'"),
+        ("model=nobody/nothing", "the Hugging Face hub did not serve it"),
+        ("model=./nowhere", "is not a folder with a config.json"),
+        ("treebank=nowhere", "does not exist"),
+        ("max_pieces=999", "takes 128 at most"),
+        ("max_pieces=3", "sentences have over 3 pieces"),
+    ],
+)
+def test_bad_input_exits_2_with_one_line(refused, override, message):
+    assert message in refused(override)
+
+
+@pytest.mark.parametrize(
+    ("gone", "message"),
+    [("model.safetensors", "has no model.safetensors"), ("tokenizer*", "tokenizer")],
+)
+def test_an_incomplete_model_is_refused(refused, models, tmp_path, gone, message):
+    folder = shutil.copytree(
+        models["bert"], tmp_path / "model", ignore=shutil.ignore_patterns(gone)
+    )
+    assert message in refused(f"model={folder}")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    {
+        "cycle": ":2: word 1 is in a cycle",
+        "two_roots": ":3: a second root",
+        "head_underscore": ":2: HEAD",
+    }.items(),
+)
+def test_broken_treebanks_are_refused(refused, data, name, message):
+    assert f"{name}.conllu{message}" in refused(f"treebank={data}/awkward/{name}.conllu")
+
+
+def test_a_treebank_that_cannot_serve_an_objective_is_refused(refused, data, wordnet):
+    treebank = data / "ud/zh_pud"
+    assert "WordNet is English" in refused(f"treebank={treebank}", "probes=lex_depth")
+
+
+def test_awkward_sentences_are_counted(plan, data, treebank, tmp_path):
+    parts = [data / f"awkward/{name}.conllu" for name in ("over_512_pieces", "zero_piece_last")]
+    (tmp_path / "a.conllu").write_text("".join(path.read_text() for path in parts))
+    files = f"treebank={{train: {treebank}, dev: {treebank}, test: {tmp_path / 'a.conllu'}}}"
+    counts = plan(files).inputs.describe()["splits"]["test"]
+    assert (counts["sentences"], counts["skipped_sentences"], counts["erased_words"]) == (1, 1, 1)
+
+
+def test_too_little_disk_or_memory_is_said_with_the_figure(refused, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1))
+        assert "MB of disk, and 0.0 MB is free" in refused()
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2e8))
+    assert "GB of memory here, and 200.0 MB is free" in refused()
+
+
+def test_a_second_run_on_one_folder_is_refused(refused, tmp_path):
+    with OutputFolder(tmp_path / "out").locked():
+        assert "another orthoray is writing here" in refused()
+
+
+def test_somebody_elses_files_are_not_overwritten(refused, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/results.csv").write_text("mine")
+    assert "is not from orthoray" in refused()
+
+
+def test_trials_share_a_gpu_by_their_memory():
+    assert [gpu_fraction(need, 24e9) for need in (1e9, 7e9, 20e9)] == [0.125, 0.3333, 1]
+    with pytest.raises(InputError, match=r"needs 30\.0 GB of GPU memory"):
+        gpu_fraction(30e9, 24e9)

@@ -1,0 +1,61 @@
+"""The program as users start it, with a Ray of its own, ended in every way."""
+
+import ipaddress
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import psutil
+
+from tests.helpers import ROOT, dates, numbers, wait_for
+
+
+def is_loopback(address):
+    return ipaddress.ip_address(address.ip.removeprefix("::ffff:")).is_loopback
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_ending_the_driver_loses_nothing_and_leaves_nothing(
+    reference, train, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+    out, addresses = tmp_path / "out", []
+    moments = {
+        signal.SIGINT: lambda family: any("raylet" in member.name() for member in family),
+        signal.SIGKILL: lambda _: any(tmp_path.glob("cache/embeddings/*/*/layer-*/0*")),
+        signal.SIGTERM: lambda _: dates(out),
+    }
+    for ending, reached in moments.items():
+        command = [sys.executable, "-m", "orthoray", "run", reference[1], "--out", out]
+        with (tmp_path / "log").open("w") as log:
+            driver = psutil.Popen(
+                [*command, "--workers", "1"], env=environment, cwd=ROOT, stderr=log
+            )
+
+        def ready(driver=driver, reached=reached):
+            assert driver.poll() is None, (tmp_path / "log").read_text()
+            with suppress(psutil.NoSuchProcess):
+                return reached(driver.children(recursive=True))
+
+        wait_for(ready)
+        family = driver.children(recursive=True)
+        for member in [driver, *family]:
+            with suppress(psutil.NoSuchProcess):
+                addresses += [a for c in member.net_connections() for a in (c.laddr, c.raddr) if a]
+        driver.send_signal(ending)
+        assert driver.wait(60) == (-signal.SIGKILL if ending == signal.SIGKILL else 130)
+        wait_for(lambda family=family: all(map(is_gone, family)), 60)
+        assert "Traceback" not in (tmp_path / "log").read_text()
+
+    assert addresses
+    assert all(map(is_loopback, addresses))
+    assert numbers(train(reference[1], out)) == numbers(reference[0])
+    assert not list(tmp_path.rglob(".partial-*"))

@@ -1,0 +1,59 @@
+import shutil
+
+import pytest
+
+from orthoray.job.schema import Search
+from orthoray.sweep.search import Standing, winner
+from tests.helpers import dates, numbers
+
+
+def test_the_goal():
+    standings = [Standing(0.84, 160), Standing(0.835, 70), Standing(0.832, 70), Standing(0.78, 20)]
+    assert winner(Search(min=1, max=2), standings) == 1
+    assert winner(Search(min=1, max=2, tolerance=0.1), standings) == 3
+    assert winner(Search(min=1, max=2, goal="best_spearman"), standings) == 0
+
+
+@pytest.fixture
+def tuned(monkeypatch):
+    """The process of each trial that Tune ran."""
+    from orthoray.sweep.tuning import _Collector
+
+    processes, collect = {}, _Collector.on_trial_result
+
+    def watch(self, iteration, trials, trial, result, **info):
+        processes[trial.trial_id] = result["pid"]
+        collect(self, iteration, trials, trial, result, **info)
+
+    monkeypatch.setattr(_Collector, "on_trial_result", watch)
+    return processes
+
+
+def test_a_grid_runs_on_reused_actors_and_equals_tasks(reference, train, tmp_path, tuned):
+    results = train(reference[1], tmp_path, ["lambda_s=[0, 5e-3]", "layers=1"], workers=1)
+    assert (len(tuned), len(set(tuned.values()))) == (12, 1)
+    assert set(results.summary["lambda_s"]) == {0, 0.005}
+    on_layer = {key: value for key, value in numbers(reference[0]).items() if "L01" in key[0]}
+    assert on_layer.items() < numbers(results).items()
+
+
+def test_a_search_stops_poor_values_keeps_them_out_and_resumes(reference, train, tmp_path):
+    overrides = ["layers=1", "seeds=2", "probes=pos_distance"]
+    overrides.append("lambda_s={min: 0.01, max: 100, trials: 7, goal: best_spearman}")
+    results = train(reference[1], tmp_path, overrides, workers=1)
+    [search] = results.job["searches"]
+    assert results.stopped
+    assert not set(results.stopped) & set(results.results["trial"])
+    dev = results.results.query("split == 'dev' and metric == 'spearman' and seed == 0")
+    best = dev.loc[dev["value"].idxmax()]
+    assert search["winner"] == best["trial"]
+    counts = results.summary.query("metric == 'dims'").set_index("lambda_s")["n"]
+    assert counts.pop(best["lambda_s"]) == 2
+    assert set(counts) <= {1}
+
+    (tmp_path / "unfinished" / f"{results.stopped[-1]}.json").unlink()
+    shutil.rmtree(next(tmp_path.glob("trials/*-s1-*")))
+    before = dates(tmp_path)
+    resumed = train(reference[1], tmp_path, overrides, workers=1)
+    assert (numbers(resumed), resumed.stopped) == (numbers(results), results.stopped)
+    assert before.items() < dates(tmp_path).items()

@@ -1,0 +1,74 @@
+"""The examples in the README and the docs, on a tiny model. Blocks marked `console` need a cloud,
+the hub or a fresh machine, and do not run here."""
+
+import glob
+import re
+import shlex
+import shutil
+
+import pytest
+
+from orthoray.job.loading import load_job
+from orthoray.job.reference import reference
+from orthoray.structures import registry
+from tests.helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    return [block for page in PAGES for block in pattern.findall(page.read_text())]
+
+
+@pytest.fixture
+def checkout(train, models, treebank, tmp_path, monkeypatch):
+    """A working directory in which the job files name small things."""
+    (tmp_path / "jobs").mkdir()
+    for path in ROOT.glob("jobs/*.yaml"):
+        text = re.sub(r"(?m)^model: \S+", f"model: {models['bert']}", path.read_text())
+        text = re.sub(r"(?m)^treebank: \S+", f"treebank: {treebank}", text)
+        (tmp_path / "jobs" / path.name).write_text(re.sub(r"layers: \[.*?\]", "layers: [2]", text))
+    shutil.copytree(models["roberta"], tmp_path / "FacebookAI/roberta-base")
+    (tmp_path / "data/en_ewt").mkdir(parents=True)
+    shutil.copy(treebank, tmp_path / "data/en_ewt/en_ewt-ud-dev.conllu")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("orthoray.run", train)
+    monkeypatch.setattr(registry, "_STRUCTURES", dict(registry._STRUCTURES))
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/job-reference.md").read_text() == reference(), "run `make docs`"
+
+
+def test_links_lead_somewhere():
+    links = [(p, link) for p in PAGES for link in re.findall(r"\]\(([^):#]+)[)#]", p.read_text())]
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_yaml_examples(tmp_path):
+    assert blocks("yaml")
+    for block in blocks("yaml"):
+        (tmp_path / "job.yaml").write_text(block)
+        assert load_job(tmp_path / "job.yaml").job.probes
+
+
+def test_python_examples(checkout):
+    names = {}
+    for block in blocks("python"):
+        exec(block, names)
+    assert names["found"].finished == 1
+
+
+def test_commands(checkout, cli, wordnet, monkeypatch):
+    served = []
+    monkeypatch.setattr(
+        "orthoray.report.ui.serve", lambda *a: served.append(a)
+    )  # See test_browser.
+    commands = [shlex.split(line) for block in blocks("sh") for line in block.splitlines()]
+    for program, *arguments in commands:
+        expanded = [name for word in arguments for name in glob.glob(word) or [word]]
+        status, _, error = cli(*expanded)
+        assert (program, status) == ("orthoray", 0), (arguments, error)
+    assert served

@@ -1,0 +1,46 @@
+"""Every shipped job file, scaled down to a tiny model, from its plan to its report."""
+
+import pytest
+
+from tests.helpers import ROOT
+
+SHOWS = {
+    "control": ["tables/best_layers.tex"],
+    "layers": ["figures/layers.png", "figures/dimensions.pdf"],
+    "models": ["tables/best_layers.csv"],
+    "norms": ["tables/norms.tex", "tables/correlations.tex"],
+    "orthogonality": ["figures/training.png"],
+    "overlap": ["tables/overlap_1_layer_2.tex", "figures/selection_1_layer_2.png"],
+    "paper": ["tables/sparsity.tex", "tables/parsing.tex", "figures/scaling_weights.png"],
+    "parsing": ["tables/parsing.tex", "figures/tree_1.svg"],
+    "quick": ["tables/dimensions.csv"],
+    "search": ["tables/searches.tex"],
+    "sparsity": ["tables/sparsity.csv", "figures/sparsity.png"],
+}
+LEXICAL = ("layers", "overlap", "paper", "parsing", "sparsity")
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    """One folder for all, so that a trial that two jobs share runs once."""
+    return tmp_path_factory.mktemp("jobs")
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("jobs/*.yaml")))
+def test_job(name, cluster, cli, models, treebank, out, request, monkeypatch):
+    if name in LEXICAL:
+        request.getfixturevalue("wordnet")
+    arguments = [
+        "run",
+        ROOT / f"jobs/{name}.yaml",
+        f"model={models['bert']}",
+        f"treebank={treebank}",
+    ]
+    arguments += ["layers=[1,2]" if name == "layers" else "layers=2", "seeds=1", "--out", out]
+    assert cli(*arguments, "--dry-run")[0] == 0
+    status, printed, error = cli(*arguments)
+    assert status == 0, error
+    assert "MLflow was not updated" not in error
+    assert "dep_distance" in printed
+    assert "Part-finished" not in printed
+    assert [file for file in SHOWS[name] if not (out / file).exists()] == []
