@@ -6,6 +6,7 @@ from tests.helpers import ROOT
 
 SHOWS = {
     "control": ["tables/best_layers.tex"],
+    "headline": ["tables/best_layers.csv", "figures/sparsity.png"],
     "layers": ["figures/layers.png", "figures/dimensions.pdf"],
     "models": ["tables/best_layers.csv"],
     "norms": ["tables/norms.tex", "tables/correlations.tex"],
@@ -17,7 +18,7 @@ SHOWS = {
     "search": ["tables/searches.tex"],
     "sparsity": ["tables/sparsity.csv", "figures/sparsity.png"],
 }
-LEXICAL = ("layers", "overlap", "paper", "parsing", "sparsity")
+LEXICAL = ("headline", "layers", "overlap", "paper", "parsing", "sparsity")
 
 
 @pytest.fixture(scope="module")

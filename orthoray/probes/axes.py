@@ -19,6 +19,8 @@ class Prepared(NamedTuple):
     directions: Float[Tensor, "width width"]
     spreads: Float[Tensor, " width"]
     """The root mean square along each direction, in units, falling."""
+    deviations: Float[Tensor, " width"]
+    """The same about the mean, which is all that a distance sees."""
     unit: Float[Tensor, ""]
     train: Float[Tensor, "train_word width"]
     dev: Float[Tensor, "dev_word width"]
@@ -46,7 +48,9 @@ def prepare(train: Float[Tensor, "word width"], dev: Float[Tensor, "dev_word wid
     values, directions = torch.linalg.eigh(moments + torch.outer(offset, offset))
     # Libraries differ in the signs that they give; fixed ones let devices agree.
     directions *= directions.gather(0, directions.abs().argmax(0)[None]).sign()
-    directions, spreads = directions.flip(1).float(), values.flip(0).clamp(min=0).sqrt().float()
+    variances = values - (offset @ directions).square()
+    spreads, deviations = (v.flip(0).clamp(min=0).sqrt().float() for v in (values, variances))
+    directions = directions.flip(1).float()
 
     change = directions / unit
     half = train.dtype == torch.half and float(spreads[0]) < 1000  # Or a value could overflow.
@@ -54,4 +58,4 @@ def prepare(train: Float[Tensor, "word width"], dev: Float[Tensor, "dev_word wid
     for vectors, result in zip((train, dev), rotated, strict=True):
         for source, target in zip(vectors.split(_CHUNK), result.split(_CHUNK), strict=True):
             target.copy_(product(source.float(), change))
-    return Prepared(directions, spreads, unit, *rotated)
+    return Prepared(directions, spreads, deviations, unit, *rotated)

@@ -2,7 +2,7 @@
 
 A trained probe uses a small share of the dimensions, so V is thin, and loses each column whose
 scaling weights have all reached zero. Vectors are measured in their own units, so that nothing
-here depends on their scale.
+here depends on their scale. The constants were chosen on EWT's dev split, with BERT-large.
 """
 
 from collections.abc import Iterator
@@ -26,12 +26,24 @@ from orthoray.probes.settings import Settings, is_distance
 from orthoray.probes.training import Epoch, split_losses
 
 _WARM_UP = 10
-_PRUNE_EVERY = {"cpu": 10}
-"""In steps. Other devices prune between epochs, since looking makes the host wait for them."""
-_SPARSITY_FROM = 0.15
+_SCALING_RATE = {"orthogonal": 0.25, "linear": 0.25, "scaling": 0.1}
+"""As a share of the weights' starting size."""
+_KNEE = 2.0
+"""Along an axis that spreads by more units than this, V starts smaller and moves more slowly, in
+proportion. Otherwise an offset or a few huge coordinates would drown all else."""
+_HUGE = 4 * _KNEE
+"""V starts with nothing of such an axis, and is kept too thin to span it: keeping the columns
+orthogonal to one that lay along it would shake them all."""
+_GRACE = 0.4
+"""For this share of the steps no weight may die and λ_S waits, while V turns to what matters."""
+_CROWDED = 0.95
+"""If more than this share of the columns lives to half time, there were too few."""
+_PRUNE_EVERY = 10
 
 
 class FastSolver:
+    """Without `prepared`, it fits a scaling vector alone, in the vectors' own coordinates."""
+
     def __init__(
         self,
         settings: Settings,
@@ -43,53 +55,57 @@ class FastSolver:
         self.settings, self.recipe = settings, recipe
         self._random = np.random.default_rng(settings.seed)
         self.v: Tensor | None = None
-        if prepared is None or settings.kind == "scaling":
-            self._directions = None
-            sample = sample_of(train.vectors)
-            self._unit = unit_of(sample)
-            sizes = (
-                sample.std(0)
-                if is_distance(settings.objectives[0])
-                else sample.square().mean(0).sqrt()
-            )
-            shape = 1 / sizes.clamp(min=self._unit)
+        if prepared is None:
+            shape = self._start_unrotated(train)
         else:
             train, dev = replace(train, vectors=prepared.train), replace(dev, vectors=prepared.dev)
-            self._directions, self._unit = prepared.directions, prepared.unit
-            spreads = prepared.spreads[:, None]
-            self._damping = (recipe.knee / spreads).clamp(max=recipe.floor)
-            rank = min(recipe.rank, len(spreads))
-            noise = self._random.standard_normal((len(spreads), rank), np.float32)
-            start = (
-                train.on_device(noise)
-                * spreads.clamp(1e-3, recipe.knee) ** recipe.start
-                * self._damping.clamp(max=1)
-            )
-            self.v = torch.linalg.qr(start).Q.contiguous()
-            self._v_adam = Adam(self.v, (recipe.b1, recipe.b2))
-            shape = torch.ones_like(self.v[0])
+            shape = self._start_rotation(prepared)
         self.train, self.dev = train.without_idle_words(), dev.without_idle_words()
-        self.steps, _ = recipe.schedule(len(self.train))
-        self._done = 0
+        self.steps, self.done = recipe.steps(len(self.train)), 0
+
         size = self._starting_sizes(shape)
-        spread = self._random.uniform(0.5, 1.5, size.shape).astype(np.float32)
-        self.d = size * train.on_device(spread)
-        self._d_rate, self._d_adam = size * recipe.scale_rate, Adam(self.d, (recipe.b1, recipe.b2))
+        self.d = size * train.on_device(self._random.uniform(0.5, 1.5, size.shape).astype("f4"))
+        self._d_rate, self._d_adam = size * _SCALING_RATE[settings.kind], Adam(self.d)
         self._pulls = torch.zeros_like(self.d[:, 0])
 
-    def _starting_sizes(self, shape: Tensor) -> Float[Tensor, "objective rank"]:
+    def _start_unrotated(self, train: Split) -> Float[Tensor, " width"]:
+        sample = sample_of(train.vectors)
+        self._unit = unit_of(sample)
+        if is_distance(self.settings.objectives[0]):
+            sample = sample - sample.mean(0)
+        return 1 / sample.square().mean(0).sqrt().clamp(min=self._unit)
+
+    def _start_rotation(self, prepared: Prepared) -> Float[Tensor, " rank"]:
+        """A random subspace, leaning to the axes that vary. Seeds share no start."""
+        self._directions, self._unit = prepared.directions, prepared.unit
+        only_distances = all(map(is_distance, self.settings.objectives))
+        spreads = (prepared.deviations if only_distances else prepared.spreads)[:, None]
+        damping = (_KNEE / spreads).clamp(max=1)
+        self._v_rate = self.recipe.rate * damping / len(spreads) ** 0.5
+        ordinary = spreads <= spreads.min().clamp(min=_HUGE)
+        self._most_columns = int(ordinary.sum())
+        shape = len(spreads), min(self.recipe.rank, self._most_columns)
+        noise = torch.from_numpy(self._random.standard_normal(shape, np.float32)).to(spreads.device)
+        leaning = spreads.clamp(1e-3, _KNEE) * damping * ordinary
+        self.v = torch.linalg.qr(noise * leaning).Q.contiguous()
+        self._v_adam = Adam(self.v)
+        return torch.ones_like(self.v[0])
+
+    def _starting_sizes(self, shape: Float[Tensor, " rank"]) -> Float[Tensor, "objective rank"]:
         """Scaling weights under which a typical prediction is the size of a typical target."""
         vectors = Batch(self.train, self._random.permutation(len(self.train))[:128]).vectors
         y = (vectors if self.v is None else product(vectors, self.v)) * shape
         sizes = []
         for name in self.settings.objectives:
             predicted = squared_norms(y - y.roll(3, 0) if is_distance(name) else y, self.settings.p)
-            typical = predicted.masked_fill(predicted == 0, torch.nan).nanmedian().nan_to_num(1.0)
+            typical = predicted[predicted > 0].median().nan_to_num(1.0)
             sizes.append(shape * (self.train.gold[name].nanmean() / typical).sqrt())
         return torch.stack(sizes)
 
     def step(self, sentences: Indices) -> Tensor:
-        settings, v, d, r = self.settings, self.v, self.d, self.recipe
+        settings, v, d = self.settings, self.v, self.d
+        pace = min((self.done + 1) / _WARM_UP, 1 - self.done / self.steps)
+        self.done += 1
         batch = Batch(self.train, sentences)
         z = batch.vectors if v is None else product(batch.vectors, v)
         dz, dd, losses = torch.zeros_like(z), torch.empty_like(d), []
@@ -97,78 +113,91 @@ class FastSolver:
             value, dy = loss_and_gradient(z * d[i], batch, name, settings.p)
             losses.append(value)
             dd[i] = (dy * z).sum(0)
-            dy.mul_(d[i])
-            if (
-                len(d) > 1
-            ):  # Each objective pulls on V equally hard, or position would swamp syntax.
-                self._pulls[i].lerp_(
-                    torch.dot(dy.view(-1), dy.view(-1)).sqrt(), max(0.1, 1 / (self._done + 1))
-                )
-                dy.div_(self._pulls[i].clamp(min=1e-20))
-            dz += dy
+            dz += self._balanced(i, dy.mul_(d[i]))
 
-        self._done += 1
-        pace = min(self._done / _WARM_UP, 1, (1 - (self._done - 1) / self.steps) / (1 - r.hold))
         if v is not None:
             dv = product(batch.vectors.T, dz)
-            if settings.kind == "orthogonal" and r.tangent:
-                dv = tangent(v, dv)
-            v.addcmul_(self._v_adam.direction(dv), self._damping, value=-r.rate * pace)
-            self.v = retract(v) if settings.kind == "orthogonal" else v / v.norm(dim=0)
-        if self._done > _SPARSITY_FROM * self.steps:
-            dd += (settings.lambda_s + r.l1) * (self._unit if v is None else 1)
-        d.addcmul_(self._d_adam.direction(dd), self._d_rate, value=-pace).clamp_(min=0)
-        if self._done % _PRUNE_EVERY.get(d.device.type, self.steps + 1) == 0:
+            orthogonal = settings.kind == "orthogonal"
+            direction = self._v_adam.direction(tangent(v, dv) if orthogonal else dv)
+            v.addcmul_(direction, self._v_rate, value=-pace)
+            # A linear probe is the same product V·diag(d), with columns of length 1 at any angle.
+            self.v = retract(v) if orthogonal else v * v.square().sum(0).rsqrt()
+        in_grace = self.done <= _GRACE * self.steps
+        if not in_grace:
+            dd += settings.lambda_s * (self._unit if v is None else 1)
+        d.addcmul_(self._d_adam.direction(dd), self._d_rate, value=-pace)
+        d.clamp_(min=self._d_rate * in_grace)
+        if self.done % _PRUNE_EVERY == 0 and d.device.type == "cpu":  # A GPU would have to wait.
             self._prune()
         return torch.stack(losses).sum()
 
+    def _balanced(self, objective: int, dz: Tensor) -> Tensor:
+        """Joint objectives pull on V equally hard, or position would swamp syntax."""
+        if len(self.d) == 1:
+            return dz
+        pull = self._pulls[objective]
+        pull.lerp_(torch.dot(dz.view(-1), dz.view(-1)).sqrt(), max(0.1, 1 / self.done))
+        return dz.div_(pull.clamp(min=1e-20))
+
     def _prune(self) -> None:
+        """A weight at zero has no gradient, so a column with only such weights is gone for good."""
         live = self.d.any(0).nonzero()[:, 0]
         if self.v is not None and 0 < len(live) < self.d.shape[1]:
-            self.v, self.d, self._d_rate = (
-                t.index_select(1, live) for t in (self.v, self.d, self._d_rate)
-            )
+            kept = (tensor.index_select(1, live) for tensor in (self.v, self.d, self._d_rate))
+            self.v, self.d, self._d_rate = kept
             self._v_adam.keep(live)
             self._d_adam.keep(live)
 
-    def epochs(self) -> Iterator[Epoch]:
+    def needs_more_columns(self) -> bool:
+        if self.v is None or self.recipe.rank >= self._most_columns or self.done < self.steps / 2:
+            return False
+        return int(self.d.any(0).sum()) > _CROWDED * self.recipe.rank
+
+    def epochs(self, earlier_steps: int = 0) -> Iterator[Epoch]:
         sentences = len(self.train)
-        passes = (
-            np.array_split(self._random.permutation(sentences), self.recipe.batches(sentences))
-            for _ in count()
+        orders = (self._random.permutation(sentences) for _ in count())
+        batches = (
+            b for order in orders for b in np.array_split(order, self.recipe.batches(sentences))
         )
-        batches = (batch for one_pass in passes for batch in one_pass)
         for left in range(self.recipe.epochs, 0, -1):
-            losses = [
-                self.step(batch) for batch in islice(batches, (self.steps - self._done) // left)
-            ]
+            losses = list(map(self.step, islice(batches, (self.steps - self.done) // left)))
             self._prune()
             figures = {
-                "step": self._done,
+                "step": earlier_steps + self.done,
                 "train_loss": float(torch.stack(losses).mean()),
                 "dev_loss": float(split_losses(self.dev, self.settings, self.v, self.d).sum()),
                 "rank": self.d.shape[1],
             }
             if self.settings.lambda_s:
-                figures["sparsity"] = float(self.d.sum())
+                figures["sparsity"] = float(self.d.sum() * (self._unit if self.v is None else 1))
             yield Epoch(figures, self.probe)
 
     def probe(self) -> Probe:
-        unit = float(self._unit)
-        if self.v is None or self._directions is None:
-            return Probe(self.settings, None, self.d, unit)
-        if self.settings.kind == "linear":
-            return Probe.from_matrix(
-                self.settings, product(self._directions, self.v * self.d / unit), unit
-            )
-        return Probe(self.settings, retract(product(self._directions, self.v)), self.d / unit, unit)
+        """In the coordinates and units of the vectors as they were given."""
+        settings, unit = self.settings, float(self._unit)
+        if self.v is None:
+            return Probe(settings, None, self.d, unit)
+        v = product(self._directions, self.v)
+        if settings.kind == "linear":
+            return Probe.from_matrix(settings, v * self.d / unit, unit)
+        return Probe(settings, retract(v), self.d / unit, unit)
 
 
 def fast_epochs(
     settings: Settings, train: Split, dev: Split, prepared: Prepared | None
 ) -> Iterator[Epoch]:
+    """Start again with twice the columns for as long as their number is what limits the probe."""
     if settings.kind == "scaling":
         prepared = None
     elif prepared is None:
         prepared = prepare(train.vectors, dev.vectors)
-    yield from FastSolver(settings, train, dev, prepared, recipe_for(settings)).epochs()
+    recipe, steps = recipe_for(settings), 0
+    while True:
+        solver = FastSolver(settings, train, dev, prepared, recipe)
+        for epoch in solver.epochs(steps):
+            yield epoch
+            if solver.needs_more_columns():
+                break
+        else:
+            return
+        recipe, steps = replace(recipe, rank=2 * recipe.rank), steps + solver.done

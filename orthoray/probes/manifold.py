@@ -7,6 +7,7 @@ from torch import Tensor
 from orthoray.probes.products import gram, product
 
 Matrix = Float[Tensor, "width rank"]
+_BETAS = 0.9, 0.99
 
 
 def tangent(v: Matrix, gradient: Matrix) -> Matrix:
@@ -25,12 +26,12 @@ def retract(v: Matrix) -> Matrix:
 class Adam:
     """Adam's direction, for a tensor that loses columns as it trains, as torch's cannot."""
 
-    def __init__(self, like: Tensor, betas: tuple[float, float]) -> None:
+    def __init__(self, like: Tensor) -> None:
         self._mean, self._square = torch.zeros_like(like), torch.zeros_like(like)
-        self._betas, self._steps = betas, 0
+        self._steps = 0
 
     def direction(self, gradient: Tensor) -> Tensor:
-        first, second = self._betas
+        first, second = _BETAS
         self._steps += 1
         self._mean.lerp_(gradient, 1 - first)
         self._square.mul_(second).addcmul_(gradient, gradient, value=1 - second)

@@ -1,43 +1,36 @@
-"""The `fast` solver's constants. They were chosen on dev splits; docs/method.md says which."""
+"""The size of a `fast` fit. Apart from the solver, so that planning needs no torch."""
 
 import math
 from dataclasses import dataclass
 
 from orthoray.probes.settings import Settings, is_distance
 
+_BATCH, _LEAST_BATCH = 64, 12
+_LEAST_STEPS, _MOST_PASSES = 600, 20
+
 
 @dataclass(frozen=True)
 class Recipe:
     rank: int
     """Columns of V to start with."""
-    epochs: int = 4
-    batch: int = 64
-    least_steps: int = 400
-    rate: float = 0.004
-    scale_rate: float = 0.13
-    """As a share of the scaling weights' starting size."""
-    knee: float = 2.0
-    """Along axes that spread by more units than this, V moves more slowly in proportion."""
-    start: float = 1.0
-    b1: float = 0.9
-    b2: float = 0.99
-    hold: float = 0.0
-    floor: float = 1.0
-    tangent: bool = True
-    l1: float = 0.0
+    epochs: int = 5
+    rate: float = 0.224
+    """V's step, as a share of a typical entry of V: 1 / √width."""
 
     def batches(self, sentences: int) -> int:
         """Per pass over the data. A small treebank gets smaller batches, down to the paper's."""
-        size = min(self.batch, max(12, sentences * self.epochs // self.least_steps))
+        size = min(_BATCH, max(_LEAST_BATCH, sentences * self.epochs // _LEAST_STEPS))
         return math.ceil(sentences / size)
 
-    def schedule(self, sentences: int) -> tuple[int, float]:
-        """Steps in all, and sentences in each."""
+    def steps(self, sentences: int) -> int:
+        """A small treebank also gets more passes, so that its epochs are several passes each."""
         batches = self.batches(sentences)
-        return max(self.epochs * batches, min(self.least_steps, 20 * batches)), sentences / batches
+        return max(self.epochs * batches, min(_LEAST_STEPS, _MOST_PASSES * batches))
 
 
 def recipe_for(settings: Settings) -> Recipe:
     if len(settings.objectives) > 2:
-        return Recipe(rank=384, epochs=6)
-    return Recipe(rank=192 if any(map(is_distance, settings.objectives)) else 128)
+        return Recipe(rank=384, epochs=6, rate=0.16)
+    if any(map(is_distance, settings.objectives)):
+        return Recipe(rank=192)
+    return Recipe(rank=128, epochs=4)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import MaxNLocator
 
 from orthoray.output.folder import OutputFolder
 from orthoray.probes.probe import SELECTED, Probe
@@ -117,9 +117,6 @@ def sparsity(analysis: Analysis) -> Iterator[Plot]:
             panel.annotate(
                 f"{strength:g}", (x, y), (4, -11), textcoords="offset points", fontsize=8
             )
-        panel.set_xscale("symlog", linthresh=1)
-        panel.xaxis.set_major_formatter(ScalarFormatter())
-        panel.xaxis.set_minor_formatter(NullFormatter())
         panel.margins(0.12)
     _legend(figure)
     caption = f"Each point is labelled with its λ_S. {_solvers(rows)}"

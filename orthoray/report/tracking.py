@@ -119,7 +119,7 @@ class Mirror:
                     [row, *(f"{c.text} ({c.note})" if c.note else c.text for c in cells)]
                     for row, cells in table.grid.items()
                 ]
-                frame = pd.DataFrame(rows, columns=["row", *table.columns])
+                frame = pd.DataFrame(rows, columns=["row", *table.columns], dtype=object)
                 self._client.log_table(run, frame, f"tables/{table.name}.json")
             self._finish(run, content)
         place = f"#/experiments/{self.experiment}/runs/{run}/artifacts"

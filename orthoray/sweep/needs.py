@@ -26,6 +26,8 @@ WINDOW = 2
 _PROCESS = 400e6
 """Python with torch, before any data."""
 _RAY = 500e6
+_SURVIVING = 0.7
+"""The share of its columns that a `fast` probe has, on average over its training."""
 _PAPER_EPOCHS = 17
 """What dep_distance takes on EWT; the protocol has no fixed number."""
 
@@ -177,10 +179,10 @@ class Needs:
             per_step = 3 * width**3 * settings.penalised + 100 * width**2 + 3e7
             epoch = self._train_words * (per_word * objectives + sum(per_target))
             return _PAPER_EPOCHS * (epoch + sentences / 12 * objectives * per_step) + scoring
-        steps, batch = recipe_for(settings).schedule(sentences)
-        words = batch * self._train_words / sentences
+        recipe = recipe_for(settings)
+        steps, words = recipe.steps(sentences), self._train_words / recipe.batches(sentences)
         per_step = (7 * columns + 150) * per_word / 4 + 3e7 * objectives
-        return steps * (0.8 * words * (per_word + sum(per_target)) + per_step) + scoring
+        return steps * (words * (per_word + sum(per_target)) + per_step) * _SURVIVING + scoring
 
     def seconds(self) -> float:
         """On this machine's CPU, from its measured rate of matrix products."""

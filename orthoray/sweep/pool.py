@@ -46,6 +46,7 @@ class Pool:
         self.most_at_once = None if own_ray else execution.workers  # Our own Ray has just so many.
         self._execution = execution
         self._gpu_trial_bytes = gpu_trial_bytes
+        self._on_gpus = execution.device == "cuda"
         self._fraction: float | None = None
         self._running: dict[ray.ObjectRef[Any], Handler] = {}
         self._looked = -float("inf")
@@ -58,20 +59,16 @@ class Pool:
         return self._alive
 
     def _least(self) -> Resources:
-        """Asked afresh for each task, so that `auto` takes up GPUs that join later."""
-        device = self._execution.device
-        gpus = device == "cuda" or (
-            device == "auto" and any(node["Resources"].get("GPU") for node in self._nodes())
-        )
-        return {"CPU": self._execution.threads} | ({"GPU": self._fraction or 1} if gpus else {})
+        """`auto` takes up GPUs that join later, and keeps to them while lost ones are replaced."""
+        if self._execution.device == "auto" and not self._on_gpus:
+            self._on_gpus = any(node["Resources"].get("GPU") for node in self._nodes())
+        gpu = {"GPU": self._fraction or 1} if self._on_gpus else {}
+        return {"CPU": self._execution.threads} | gpu
 
     def resources(self, whole_gpu: bool = False) -> Resources:
-        resources = self._least()
-        if "GPU" in resources and self._fraction is None:
+        if "GPU" in self._least() and self._fraction is None:
             self._fraction = self._measure_gpus()
-        return resources | (
-            {"GPU": 1 if whole_gpu else self._fraction or 1} if "GPU" in resources else {}
-        )
+        return self._least() | ({"GPU": 1} if whole_gpu and self._on_gpus else {})
 
     def _measure_gpus(self) -> float:
         """By the smallest GPU. With none up, the question makes the autoscaler start one."""
@@ -107,7 +104,7 @@ class Pool:
         if self.slots():
             self._unmet_since = None
             return
-        wanted = f"{self._execution.threads} CPU" + (" and a GPU" if "GPU" in self._least() else "")
+        wanted = f"{self._execution.threads} CPU" + (" and a GPU" if self._on_gpus else "")
         fix = "change --device or --threads, or add such a node"
         if self._unmet_since is None and not self.own_ray:
             self._unmet_since = time.monotonic()

@@ -8,6 +8,7 @@ from functools import partial
 from orthoray.job.expansion import Request
 from orthoray.progress import duration, say
 from orthoray.sweep.plan import Plan
+from orthoray.sweep.search import Standing
 from orthoray.sweep.trial import Failed, Finished
 
 _SECONDS_BETWEEN_REFRESHES = 300
@@ -37,6 +38,14 @@ class Recorder:
         else:
             outcome.probe.origin = self.plan.origin(request)
             self.patiently(partial(folder.save_trial, name, outcome.probe, outcome.scores))
+        self._settled(request)
+
+    def record_stopped(self, request: Request, search: str, standings: list[Standing]) -> None:
+        record = {"status": "stopped", "search": search, "standings": standings}
+        self.patiently(partial(self.plan.folder.save_unfinished, self.plan.name(request), record))
+        self._settled(request)
+
+    def _settled(self, request: Request) -> None:
         self.on_settled(request)
         if time.monotonic() > self._refreshed + _SECONDS_BETWEEN_REFRESHES:
             self.patiently(self._refresh)

@@ -1,24 +1,22 @@
 """λ sweeps under Ray Tune: the same trial function, object store and output folder as tasks.
 
-Nothing passes through Tune's storage, so a cluster needs no shared file system. Data is not given
-by `tune.with_parameters`, which would pin each layer for the driver's life.
+Nothing passes through Tune's storage, so a cluster needs no shared file system.
 """
 
 import logging
 import tempfile
-import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orthoray.job.expansion import Request, SearchRequest
 from orthoray.probes.settings import Settings
+from orthoray.sweep import shelf
 from orthoray.sweep.layers import Layer
 from orthoray.sweep.pool import RETRIES, Pool
 from orthoray.sweep.recorder import Recorder, failure_of
@@ -29,30 +27,23 @@ from orthoray.sweep.worker import Setup, trial_data
 _FIRST_RUNG = 2
 """In epochs. After one, λ_S has hardly begun to act."""
 
+Replays = dict[Request, list[Standing] | None]
+"""The trials of one Tune run. One that an earlier run settled has its standings, which are
+replayed to put ASHA's rungs back."""
+
 
 @dataclass(frozen=True)
 class _Order:
+    number: int
     setup: Setup
     settings: Settings
-    layer: tuple[Any, ...]
     watched: bool
     replay: list[Standing] | None
-    """Of a trial settled in an earlier run: its standings, which put ASHA's rungs back."""
-
-
-class _Shelf:
-    """Lends references to Tune's actors. In a trial's config, they would be pinned for good."""
-
-    def __init__(self, orders: list[_Order]) -> None:
-        self._orders = orders
-
-    def order(self, number: int) -> _Order:
-        return self._orders[number]
 
 
 class _Trainable(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
-        self._events = self._run(config["shelf"], config["number"])
+        self._events = self._run(config["shelf"], config["order"])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
@@ -63,13 +54,13 @@ class _Trainable(tune.Trainable):
         return {"event": event, "done": not isinstance(event, Standing)}
 
     @staticmethod
-    def _run(shelf: str, number: int) -> Iterator[Standing | Finished | Failed]:
-        order: _Order = ray.get(ray.get_actor(shelf).order.remote(number))
+    def _run(lender: str, order: _Order) -> Iterator[Standing | Finished | Failed]:
         if order.replay is not None:
             yield from order.replay
             return
         try:
-            layer = [ray.get(p) if isinstance(p, ray.ObjectRef) else p for p in order.layer]
+            parts = shelf.borrow(lender, order.number)
+            layer = [ray.get(part) if isinstance(part, ray.ObjectRef) else part for part in parts]
             data = trial_data(order.setup.apply(), *layer)
         except (ray.exceptions.RayTaskError, RuntimeError, MemoryError) as error:
             yield failure_of(error)
@@ -97,61 +88,42 @@ class _GoalScheduler(ASHAScheduler):
 class _Collector(tune.Callback):
     """Takes each outcome out of Tune's result, before Tune would keep it, and records it."""
 
-    def __init__(
-        self, recorder: Recorder, requests: list[Request], settled: set[Request], search: str | None
-    ) -> None:
-        self._recorder, self._requests, self._search = recorder, requests, search
-        self.settled = settled
-        self.error: OSError | None = None
-        self._standings: dict[Request, list[Standing]] = {}
+    def __init__(self, recorder: Recorder, pool: Pool, replays: Replays, search: str) -> None:
+        self._recorder, self._pool, self._search = recorder, pool, search
+        self._requests = list(replays)
+        self.open: Replays = {request: [] for request, old in replays.items() if old is None}
+        self.error: Exception | None = None
+
+    @contextmanager
+    def _keeping_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Tune passes on only its text.
+            self.error = error
+            raise
+
+    def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        with self._keeping_errors():
+            self._pool.check_met()
 
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        request, event = self._requests[trial.config["number"]], result.pop("event")
-        if request in self.settled:
+        request, event = self._requests[trial.config["order"].number], result.pop("event")
+        if (standings := self.open.get(request)) is None:
             return
-        if isinstance(event, Standing):
-            earlier = self._standings.get(request, [])[: result["training_iteration"] - 1]
-            self._standings[request] = [*earlier, event]
+        if isinstance(event, Standing):  # A trial that lost its worker starts again at epoch 1.
+            standings[result["training_iteration"] - 1 :] = [event]
         if result["done"]:
-            self.settled.add(request)
-            try:
-                self._settle(request, event)
-            except OSError as error:
-                self.error = error
-                raise
-
-    def _settle(self, request: Request, event: Standing | Finished | Failed) -> None:
-        if not isinstance(event, Standing):
-            return self._recorder.record(request, event)
-        plan = self._recorder.plan
-        record = {
-            "status": "stopped",
-            "search": self._search,
-            "standings": self._standings[request],
-        }
-        self._recorder.patiently(partial(plan.folder.save_unfinished, plan.name(request), record))
-        self._recorder.on_settled(request)
+            del self.open[request]
+            with self._keeping_errors():
+                if isinstance(event, Standing):
+                    self._recorder.record_stopped(request, self._search, standings)
+                else:
+                    self._recorder.record(request, event)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its callbacks for a restore, which the output folder replaces.
-
-
-class _Watchdog(tune.Callback):
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-        self.error: Exception | None = None
-
-    def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        try:
-            self._pool.check_met()
-        except Exception as error:
-            self.error = error
-            raise
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
 
 
 class Tuning:
@@ -162,18 +134,13 @@ class Tuning:
         self._plan = recorder.plan
 
     def grid(self, requests: list[Request]) -> None:
-        if requests:
-            self._tune(dict.fromkeys(requests))
+        self._tune(dict.fromkeys(requests))
 
     def search(self, search: SearchRequest) -> None:
-        lowest = search.candidates[0]
-        if not self._plan.is_done(lowest):
-            self._tune({lowest: None}, search)
-        replays = {request: self._standings(search, request) for request in search.candidates}
-        if None in (replays[request] for request in search.candidates[1:]):
-            reference = replays.pop(lowest) or []
-            settled_first = dict(sorted(replays.items(), key=lambda item: item[1] is None))
-            self._tune(settled_first, search, _GoalScheduler(search, reference))
+        lowest, *others = search.candidates
+        self._tune({lowest: self._standings(search, lowest)}, search)
+        scheduler = _GoalScheduler(search, self._standings(search, lowest) or [])
+        self._tune({other: self._standings(search, other) for other in others}, search, scheduler)
 
     def _standings(self, search: SearchRequest, request: Request) -> list[Standing] | None:
         record = self._plan.folder.scores(self._plan.name(request))
@@ -182,51 +149,45 @@ class Tuning:
 
     def _tune(
         self,
-        replays: dict[Request, list[Standing] | None],
+        replays: Replays,
         search: SearchRequest | None = None,
         scheduler: TrialScheduler | None = None,
     ) -> None:
-        setup, watched = self._pool.setup, search is not None
+        pool = self._pool
+        search_name = self._plan.search_name(search) if search else ""
+        collector = _Collector(self._recorder, pool, replays, search_name)
+        if not collector.open:
+            return
         orders = [
-            _Order(setup, r.settings, self._layer.arguments(r.settings), watched, replay)
-            for r, replay in replays.items()
+            _Order(number, pool.setup, request.settings, search is not None, replay)
+            for number, (request, replay) in enumerate(replays.items())
         ]
-        name = f"orthoray-{uuid.uuid4().hex}"
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        shelf = (
-            ray.remote(_Shelf)
-            .options(name=name, num_cpus=0, scheduling_strategy=here)
-            .remote(orders)
-        )
-        settled = {request for request, replay in replays.items() if replay is not None}
-        search_name = self._plan.search_name(search) if search else None
-        collector = _Collector(self._recorder, list(replays), settled, search_name)
-        watchdog = _Watchdog(self._pool)
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        try:
-            with tempfile.TemporaryDirectory(prefix="orthoray-tune-") as storage:
-                tune.Tuner(
-                    tune.with_resources(
-                        _Trainable, tune.PlacementGroupFactory([self._pool.resources()])
-                    ),
-                    param_space={"shelf": name, "number": tune.grid_search(range(len(orders)))},
-                    tune_config=tune.TuneConfig(
-                        scheduler=scheduler,
-                        reuse_actors=True,
-                        max_concurrent_trials=self._pool.most_at_once,
-                    ),
-                    run_config=tune.RunConfig(
-                        name=name,
-                        storage_path=storage,
-                        verbose=0,
-                        callbacks=[collector, watchdog],
-                        failure_config=tune.FailureConfig(max_failures=RETRIES),
-                        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                    ),
-                ).fit()
-        except tune.TuneError as error:
-            raise collector.error or watchdog.error or error from None
-        finally:
-            ray.kill(shelf)
-        for request in replays.keys() - collector.settled:
+        with (
+            shelf.lend([self._layer.arguments(request.settings) for request in replays]) as lender,
+            tempfile.TemporaryDirectory(prefix="orthoray-tune-") as storage,
+        ):
+            tuner = tune.Tuner(
+                tune.with_resources(_Trainable, tune.PlacementGroupFactory([pool.resources()])),
+                param_space={"shelf": lender, "order": tune.grid_search(orders)},
+                tune_config=tune.TuneConfig(
+                    scheduler=scheduler,
+                    reuse_actors=True,
+                    max_concurrent_trials=pool.most_at_once,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                ),
+                run_config=tune.RunConfig(
+                    name=lender,
+                    storage_path=storage,
+                    verbose=0,
+                    callbacks=[collector],
+                    failure_config=tune.FailureConfig(max_failures=RETRIES),
+                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                ),
+            )
+            try:
+                tuner.fit()
+            except tune.TuneError as error:
+                raise collector.error or error from None
+        for request in collector.open:
             self._recorder.record(request, Failed(f"its worker died {RETRIES + 1} times"))

@@ -29,6 +29,8 @@ def share_inside(probe, objective, subspace):
 @pytest.mark.parametrize("solver", ["fast", "paper"])
 @pytest.mark.parametrize("kind", ["orthogonal", "linear"])
 def test_the_tree_and_its_subspace_are_found(planted, solver, kind):
+    if solver == "paper":  # Its patience is counted in epochs, which must not be too short.
+        planted = plant(1000)
     probe = orthoray.fit(planted.vectors, distances=planted.distances(), solver=solver, kind=kind)
     assert spearman(probe, planted.vectors, planted.distances()) > 0.93
     assert share_inside(probe, "distance", planted.subspaces[0]) > 0.98
