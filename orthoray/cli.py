@@ -6,7 +6,7 @@ import sys
 from datetime import datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -86,7 +86,10 @@ def run(
         print(runner.describe(needs))
         needs.check()
         return
-    analysis = runner.execute(plan, execution)
+    try:
+        analysis = runner.execute(plan, execution)
+    except KeyboardInterrupt:
+        _stop(130, "interrupted. What had finished is kept; the same command resumes.")
     print_summary(analysis)
     raise typer.Exit(1 if analysis.results.failed else 0)
 
@@ -226,6 +229,6 @@ def main() -> None:
         _stop(1, f"{error}. What had finished is kept; mend this and run the command again.")
 
 
-def _stop(status: int, message: str) -> None:
+def _stop(status: int, message: str) -> NoReturn:
     print(f"orthoray: {message}", file=sys.stderr)
     sys.exit(status)

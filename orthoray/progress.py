@@ -22,23 +22,23 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def bar(label: str, items: int, seconds: float) -> Iterator[Callable[[float], None]]:
-    """Yield a function to call as each item ends, with the seconds that it was expected to take.
+def bar(label: str, items: int, cost: float) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call as each item ends, with its share of `cost`.
 
-    Time left scales the expected time of the remaining items by how the finished ones went.
+    Time left is the cost that remains, at the pace so far.
     """
     started = last_line = time.monotonic()
     done, spent = 0, 0.0
     columns = TextColumn(label), BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        task = progress.add_task(f"0/{items}", total=seconds)
+        task = progress.add_task(f"0/{items}", total=cost)
         if not console.is_terminal:
             say(f"{label}: 0/{items}")
 
         def advance(expected: float) -> None:
             nonlocal done, spent, last_line
             done, spent, now = done + 1, spent + expected, time.monotonic()
-            left = max(seconds - spent, 0) * (now - started) / max(spent, 1e-9)
+            left = max(cost - spent, 0) * (now - started) / max(spent, 1e-9)
             status = f"{done}/{items}, {duration(left)} left"
             progress.update(task, completed=spent, description=status)
             if not console.is_terminal and (

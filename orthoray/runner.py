@@ -16,6 +16,7 @@ from orthoray.sweep.connection import connect
 from orthoray.sweep.execution import Device, Execution
 from orthoray.sweep.needs import Needs
 from orthoray.sweep.plan import Plan
+from orthoray.sweep.timing import job_seconds
 
 AnyPath = str | os.PathLike[str]
 
@@ -98,6 +99,6 @@ def describe(needs: Needs) -> str:
         f"{cache_root()}; {size_text(needs.output_bytes)} in {plan.folder.path}",
         f"Memory: {size_text(needs.memory_bytes(needs.workers))} with {needs.workers} workers "
         f"here; {size_text(needs.gpu_trial_bytes)} a trial on a GPU",
-        f"Time: about {duration(needs.seconds())} on this machine's CPU",
+        f"Time: about {duration(job_seconds(needs))} on this machine's CPU",
     ]
     return "\n".join(lines)

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
+from orthoray.arrays import spans
 from orthoray.embeddings.alignment import Aligner, Pieces
 from orthoray.embeddings.loading import Shape, load_aligner, load_shape
 from orthoray.embeddings.source import ModelSource
@@ -116,11 +117,10 @@ class Entry:
         words = self._words * kept
         starts = np.cumsum(words) - words
         dtype = np.float16 if self.is_half(layer) else np.float32
-        vectors = np.empty((words.sum(), self.model.shape.width), dtype)
+        vectors: Vectors = np.empty((words.sum(), self.model.shape.width), dtype)
         for shard, numbers in enumerate(self.shards):
             lengths = self._words[numbers]
-            within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-            rows = np.repeat(starts[numbers], lengths) + within
+            rows = spans(starts[numbers], lengths)
             wanted = np.repeat(kept[numbers], lengths)
             vectors[rows[wanted]] = load_file(self._path(layer, shard))["vectors"][wanted]
         return vectors

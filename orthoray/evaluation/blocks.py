@@ -9,7 +9,8 @@ from jaxtyping import Float
 from numpy.typing import NDArray
 from torch import Tensor
 
-from orthoray.probes.data import Indices, Split, spans
+from orthoray.arrays import Indices, spans
+from orthoray.probes.data import Split
 from orthoray.probes.geometry import squared_distances, squared_norms
 from orthoray.probes.probe import Probe
 from orthoray.probes.settings import is_distance

@@ -84,7 +84,7 @@ def _inversions(levels: NDArray[np.int64], weights: Rows) -> Rows:
     return total
 
 
-def _dot(a: Rows, b: Rows) -> Rows:
+def _dot(a: NDArray[np.number], b: Rows) -> Rows:
     return np.asarray(np.einsum("ij,ij->i", a, b))
 
 

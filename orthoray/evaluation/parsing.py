@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orthoray.evaluation.blocks import Block, Values, blocks, predict
 from orthoray.evaluation.trees import directed_tree, shallowest, shared_edges, spanning_tree
@@ -31,9 +32,9 @@ class Attachments:
             right = directed_tree(distances, depths, words) == gold
             self._count("uas", (right & words).sum(), words)
 
-    def _count(self, metric: str, right: int, asked: np.ndarray) -> None:
+    def _count(self, metric: str, right: int, asked: ArrayLike) -> None:
         self._right[metric] += int(right)
-        self._all[metric] += int(asked.sum())
+        self._all[metric] += int(np.count_nonzero(asked))
 
     def scores(self) -> dict[str, float]:
         """In percent."""

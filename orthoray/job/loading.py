@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from orthoray.corpus.releases import RELEASE
 from orthoray.errors import InputError, unknown
@@ -15,6 +15,7 @@ from orthoray.job.schema import Entry, Job, Options, Search, SplitFiles
 from orthoray.text import read_lines
 
 MAX_BYTES = 1_000_000
+_HOLDERS: dict[object, type[BaseModel]] = {None: Job, "<search>": Search, "<files>": SplitFiles}
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _explain(error: ValidationError, document: Document, overridden: dict[Place,
     problem = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":
         parent = fault["loc"][-2] if len(fault["loc"]) > 1 else None
-        model = {None: Job, "<search>": Search, "<files>": SplitFiles}.get(parent, Entry)  # type: ignore[arg-type]
+        model = _HOLDERS.get(parent, Entry)
         problem = unknown("key", place[-1], model.model_fields)
         if model is Entry and place[-1] in Job.model_fields:
             problem = "applies to the whole job; move it to the top level"

@@ -15,19 +15,20 @@ def _default(field: FieldInfo) -> str:
     return "" if value is None else f"`{value}`"
 
 
-def _table(title: str, model: type[BaseModel]) -> str:
+def _table(model: type[BaseModel]) -> str:
     rows = [
         f"| `{key}` | {_default(field)} | {field.description} |"
         for key, field in model.model_fields.items()
         if model is Options or key not in Options.model_fields
     ]
     header = ["| key | default | meaning |", "| --- | --- | --- |"]
-    return "\n".join([f"## {title}", "", " ".join(str(model.__doc__).split()), "", *header, *rows])
+    return "\n".join(
+        [f"## {model.__name__}", "", " ".join(str(model.__doc__).split()), "", *header, *rows]
+    )
 
 
 def reference() -> str:
-    sections = {"Job": Job, "Options": Options, "Entry": Entry, "Search": Search}
-    tables = [_table(title, model) for title, model in sections.items()]
+    tables = [_table(model) for model in (Job, Options, Entry, Search)]
     preface = "Generated from the schema by `make docs`. [Job files](jobs.md) has examples."
     return "\n\n".join(["# Job file reference", preface, *tables]) + "\n"
 

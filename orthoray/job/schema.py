@@ -70,13 +70,15 @@ class Search(_Model):
 
     min: float = Field(gt=0, le=1e6, description="The lowest λ.")
     max: float = Field(gt=0, le=1e6, description="The highest λ.")
-    trials: int = Field(12, ge=2, le=1000, description="How many values to try.")
+    trials: int = Field(default=12, ge=2, le=1000, description="How many values to try.")
     goal: Literal["fewest_dims", "best_spearman"] = Field(
-        "fewest_dims",
+        default="fewest_dims",
         description="On dev: the fewest dimensions within `tolerance` of the best ρ, "
         "or the best ρ.",
     )
-    tolerance: float = Field(0.01, ge=0, le=2, description="How much ρ `fewest_dims` may give up.")
+    tolerance: float = Field(
+        default=0.01, ge=0, le=2, description="How much ρ `fewest_dims` may give up."
+    )
 
     @model_validator(mode="after")
     def _rising(self) -> Self:
@@ -105,25 +107,27 @@ class Options(_Model):
     """What a job sets for all its probes, and an entry under `probes` may set for itself."""
 
     layers: Layers = Field(
-        "all", description="A list, or `all`. Layer k is `hidden_states[k]`; 0 is the input."
+        default="all",
+        description="A list, or `all`. Layer k is `hidden_states[k]`; 0 is the input.",
     )
-    seeds: Seeds = Field(3, description="A count, which starts at seed 0, or a list.")
+    seeds: Seeds = Field(default=3, description="A count, which starts at seed 0, or a list.")
     solver: Annotated[Solver, _named("solver", Solver)] = "fast"
     lambda_s: Lambda = Field(
-        (0.0,), description="The sparsity penalty's weight: a number, a list or a search."
+        default=(0.0,), description="The sparsity penalty's weight: a number, a list or a search."
     )
     lambda_o: Lambda = Field(
-        (PAPER_LAMBDA_O,),
+        default=(PAPER_LAMBDA_O,),
         description="The orthogonality penalty's weight under the `paper` solver: "
         "a number, a list or a search.",
     )
     penalty: Annotated[Penalty, _named("penalty", Penalty)] = "dso"
     norm: Annotated[tuple[Annotated[Norm, _named("norm", Norm)], ...], *_LIST] = Field(
-        ("l2",),
+        default=("l2",),
         description="`l1`, `l2`, `l3` or `linf`, or a list. The probe predicts the norm's square.",
     )
     weights: Annotated[Weights, _named("weights", Weights)] = Field(
-        "pretrained", description="`random` probes an untrained copy of the model, as a control."
+        default="pretrained",
+        description="`random` probes an untrained copy of the model, as a control.",
     )
 
 
@@ -131,7 +135,7 @@ class Entry(Options):
     """An item under `probes`. A preset or an objective may also stand alone, by its name."""
 
     preset: Annotated[str, _one_of("preset", lambda: PRESETS)] | None = Field(
-        None,
+        default=None,
         description="`I`: scaling only. `II`: linear. `A`: each objective alone. `B`: depth and "
         "distance together. `C`: all distances. `D`: all depths. `E`: everything together.",
     )
@@ -139,7 +143,7 @@ class Entry(Options):
         Annotated[tuple[Annotated[str, _one_of("objective", structures.objectives)], ...], *_LIST]
         | None
     ) = Field(
-        None,
+        default=None,
         description="`dep_`, `lex_`, `pos_` or `rnd_` with `depth` or `distance`. They train "
         "jointly; beside a preset, they replace its eight and are grouped its way.",
     )
@@ -181,25 +185,25 @@ class Job(Options):
         "`{train: ..., dev: ..., test: ...}`; one file to split; or a release, as in "
         "`UD_English-EWT@2.6`."
     )
-    revision: str | None = Field(None, description="A hub model's branch, tag or commit.")
+    revision: str | None = Field(default=None, description="A hub model's branch, tag or commit.")
     probes: Annotated[tuple[Entry, ...], BeforeValidator(_as_list)] = Field(
-        (Entry(preset="A", objectives=("dep_depth", "dep_distance")),),
+        default=(Entry(preset="A", objectives=("dep_depth", "dep_distance")),),
         min_length=1,
         description="The probes to train: a list of entries.",
     )
     lexical_pairs: Annotated[
         structures.LexicalPairs, _named("lexical_pairs", structures.LexicalPairs)
     ] = Field(
-        "same_pos",
+        default="same_pos",
         description="`same_pos` follows the paper's text; `published` its code and its Table 1.",
     )
     max_pieces: int | None = Field(
-        None,
+        default=None,
         ge=1,
         description="Skip sentences of more pieces, special ones included. "
         "Without it, what the model can take.",
     )
-    format: int = Field(FORMAT, ge=1, description="The job file format's version.")
+    format: int = Field(default=FORMAT, ge=1, description="The job file format's version.")
 
     @model_validator(mode="before")
     @classmethod

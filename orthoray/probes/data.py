@@ -16,14 +16,8 @@ from jaxtyping import Float, Int
 from numpy.typing import NDArray
 from torch import Tensor
 
+from orthoray.arrays import Indices, spans
 from orthoray.probes.settings import is_distance
-
-Indices = NDArray[np.int64]
-
-
-def spans(starts: Indices, lengths: Indices) -> Indices:
-    """range(start, start + length) for each pair, joined."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
 @dataclass(frozen=True, eq=False)

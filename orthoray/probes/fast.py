@@ -14,8 +14,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from orthoray.arrays import Indices
 from orthoray.probes.axes import Prepared, prepare, sample_of, unit_of
-from orthoray.probes.data import Batch, Indices, Split
+from orthoray.probes.data import Batch, Split
 from orthoray.probes.geometry import squared_norms
 from orthoray.probes.loss import loss_and_gradient
 from orthoray.probes.manifold import Adam, retract, tangent

@@ -8,7 +8,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from orthoray.probes.data import Batch, Indices, Split
+from orthoray.arrays import Indices
+from orthoray.probes.data import Batch, Split
 from orthoray.probes.loss import loss_and_gradient
 from orthoray.probes.probe import Probe
 from orthoray.probes.products import gram, product
@@ -37,11 +38,12 @@ def orthogonality(
     error = gram(v)
     error.diagonal().sub_(1)
     size = _norm(error)
-    value, factor = {
+    forms: dict[Penalty, tuple[Tensor, Tensor | float]] = {
         "dso": (2 * size, torch.where(size > 0, 4 / size, 0)),
         "dso_squared": (2 * size**2, 8),
         "so": (size**2, 4),
-    }[penalty]
+    }
+    value, factor = forms[penalty]
     return value, product(v, error).mul_(factor), 2 * size
 
 

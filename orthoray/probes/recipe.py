@@ -34,3 +34,9 @@ def recipe_for(settings: Settings) -> Recipe:
     if any(map(is_distance, settings.objectives)):
         return Recipe(rank=192)
     return Recipe(rank=128, epochs=4)
+
+
+def columns(settings: Settings, width: int) -> int:
+    """How many dimensions a probe starts with, under either solver."""
+    thin = settings.solver == "fast" and settings.kind != "scaling"
+    return min(width, recipe_for(settings).rank) if thin else width

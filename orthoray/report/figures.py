@@ -173,7 +173,10 @@ def scaling_weights(analysis: Analysis) -> Iterator[Plot]:
         probe = _load(analysis, row["trial"])
         weights = probe.scaling[row["objective"]].abs().numpy() * probe.unit
         panel.hist(
-            np.log10(weights.clip(1e-8, 1e2)), np.arange(-8, 2.1, 0.25), log=True, color=_COLOURS[0]
+            np.log10(weights.clip(1e-8, 1e2)),
+            np.arange(-8, 2.1, 0.25).tolist(),
+            log=True,
+            color=_COLOURS[0],
         )
         panel.axvline(np.log10(SELECTED), color="black", linestyle=":")
     caption = (

@@ -17,11 +17,13 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # The default wai
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
+import mlflow
 import pandas as pd
+from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from orthoray.files import digest, file_digest, slug
+from orthoray.files import atomic, cache_root, digest, file_digest, slug, write
 from orthoray.output.results import CELL, MEASURE
 from orthoray.report.analysis import Analysis
 from orthoray.report.table import Table
@@ -38,12 +40,26 @@ def database_uri(folder: Path) -> str:
     return f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
 
 
+def _create_database(folder: Path) -> None:
+    """From an empty one in the cache: MLflow builds it slowly, and in steps that a kill breaks."""
+    empty = cache_root() / f"mlflow-{mlflow.__version__}"
+    empty.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{empty}.lock"):
+        if not (empty / "mlflow.db").exists():
+            with atomic(empty) as scratch:
+                scratch.mkdir()
+                MlflowClient(database_uri(scratch)).search_experiments()
+    write(folder / "mlflow.db", (empty / "mlflow.db").read_bytes())
+
+
 class Mirror:
     def __init__(self, analysis: Analysis, server: str | None) -> None:
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         logging.getLogger("alembic").setLevel(logging.ERROR)
         self._analysis = analysis
         folder = analysis.results.folder
+        if server is None and not (folder / "mlflow.db").exists():
+            _create_database(folder)
         self._client = MlflowClient(server or database_uri(folder))
         self.experiment = self._experiment(folder, own_database=server is None)
         self._existing: dict[str, Any] = {}

@@ -60,6 +60,7 @@ def serve(folder: OutputFolder, port: int, browser: bool) -> None:
             return
         finally:
             with suppress(psutil.NoSuchProcess):
-                for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+                head = psutil.Process(process.pid)
+                for member in [*head.children(recursive=True), head]:
                     member.terminate()
             process.wait()

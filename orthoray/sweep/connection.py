@@ -42,8 +42,7 @@ def connect(needs: Needs) -> Iterator[bool]:
         if ray_is_running():
             yield False
             return
-        if threading.current_thread() is threading.main_thread():  # ray.init replaces the handler.
-            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         if execution.cluster is None:
             stack.enter_context(quiet())
         import ray
@@ -70,6 +69,8 @@ def connect(needs: Needs) -> Iterator[bool]:
                     f"--address: cannot join {execution.cluster} ({first_line(error)}); "
                     "check that the cluster is up, and its token"
                 ) from None
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # ray.init has replaced it.
         yield execution.cluster is None
 
 

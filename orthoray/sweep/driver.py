@@ -16,6 +16,7 @@ from orthoray.sweep.needs import Needs
 from orthoray.sweep.plan import LayerWork
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder, failure_of
+from orthoray.sweep.timing import trial_flops
 from orthoray.sweep.worker import pair_task, trial_task
 
 
@@ -31,12 +32,15 @@ class Driver:
         self._pool.check_met()
         fill_cache(needs, self._pool, self._recorder)
         window = LayerWindow(needs, self._pool)
-        expected = sum(needs.flops(request.settings) for request in needs.trials)
+        expected = sum(map(self._cost, needs.trials))
         with bar("Training probes", len(needs.trials), expected) as advance:
-            self._recorder.on_settled = lambda request: advance(needs.flops(request.settings))
+            self._recorder.on_settled = lambda request: advance(self._cost(request))
             for key, work in needs.work.items():
                 self._run_layer(window.load(key), work)
             self._pool.drain()
+
+    def _cost(self, request: Request) -> float:
+        return trial_flops(self._plan, request.settings)
 
     def _run_layer(self, layer: Layer, work: LayerWork) -> None:
         """Returns once all is submitted. The handlers of its tasks keep the layer alive."""
@@ -58,7 +62,7 @@ class Driver:
 
     def _submit(self, layer: Layer, requests: list[Request]) -> None:
         # The longest first, so that workers end together.
-        for request in sorted(requests, key=lambda r: -self._needs.flops(r.settings)):
+        for request in sorted(requests, key=lambda r: -self._cost(r)):
             self._pool.collect_until(self._pool.has_room)
             task = self._pool.start(
                 trial_task, request.settings, *layer.arguments(request.settings)

@@ -1,23 +1,19 @@
-"""What the rest of a plan needs: disk, memory and time."""
+"""What the rest of a plan needs: disk and memory."""
 
 import os
 import shutil
-import time
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import psutil
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
 
 from orthoray.embeddings.cache import SHARD_WORDS, Entry
 from orthoray.errors import InputError
 from orthoray.files import cache_root, size_text
-from orthoray.probes.recipe import recipe_for
-from orthoray.probes.settings import Settings, is_distance
+from orthoray.probes.recipe import columns
 from orthoray.sweep.execution import Execution
 from orthoray.sweep.plan import Plan
 
@@ -26,10 +22,6 @@ WINDOW = 2
 _PROCESS = 400e6
 """Python with torch, before any data."""
 _RAY = 500e6
-_SURVIVING = 0.7
-"""The share of its columns that a `fast` probe has, on average over its training."""
-_PAPER_EPOCHS = 17
-"""What dep_distance takes on EWT; the protocol has no fixed number."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +32,8 @@ class Shard:
 
     @property
     def bytes(self) -> int:
-        return (
-            2
-            * self.entry.shard_words(self.number)
-            * self.entry.model.shape.width
-            * len(self.layers)
-        )
+        values = self.entry.shard_words(self.number) * self.entry.model.shape.width
+        return 2 * values * len(self.layers)
 
     @property
     def flops(self) -> float:
@@ -60,7 +48,6 @@ class Needs:
         self.work = plan.remaining()
         self.trials = [r for work in self.work.values() for r in plan.outstanding(work)]
         self._width = plan.shape.width
-        self._train_words = plan.inputs.words("train")
         self._all_words = plan.inputs.words("train", "dev", "test")
 
     def missing_shards(self) -> list[Shard]:
@@ -84,8 +71,9 @@ class Needs:
 
     @property
     def output_bytes(self) -> float:
-        columns = (self._columns(r.settings) * (r.settings.kind != "scaling") for r in self.trials)
-        return sum(4 * self._width * count + 50e3 for count in columns)
+        settings = (r.settings for r in self.trials if r.settings.kind != "scaling")
+        weights = sum(self._width * columns(s, self._width) for s in settings)
+        return 4 * weights + 50e3 * len(self.trials)
 
     @cached_property
     def layer_bytes(self) -> float:
@@ -157,54 +145,3 @@ class Needs:
                 f"the job needs {size_text(memory)} of memory here, and {size_text(free)} is free; "
                 "use fewer --workers, a smaller treebank or a larger machine"
             )
-
-    def _columns(self, settings: Settings) -> int:
-        return (
-            self._width
-            if settings.solver == "paper"
-            else min(self._width, recipe_for(settings).rank)
-        )
-
-    def flops(self, settings: Settings) -> float:
-        """A trial's work, with all that is not a product counted as the product of equal time."""
-        sentences, width = len(self.plan.inputs.sentences["train"]), self._width
-        columns, objectives = self._columns(settings), len(settings.objectives)
-        per_word = 0 if settings.kind == "scaling" else 4 * width * columns
-        pairwise = 1 if settings.norm == "l2" else 25
-        per_target = [
-            columns * (400 * pairwise if is_distance(o) else 100) for o in settings.objectives
-        ]
-        scoring = 3e5 * objectives * (self._all_words - self._train_words)
-        if settings.solver == "paper":
-            per_step = 3 * width**3 * settings.penalised + 100 * width**2 + 3e7
-            epoch = self._train_words * (per_word * objectives + sum(per_target))
-            return _PAPER_EPOCHS * (epoch + sentences / 12 * objectives * per_step) + scoring
-        recipe = recipe_for(settings)
-        steps, words = recipe.steps(sentences), self._train_words / recipe.batches(sentences)
-        per_step = (7 * columns + 150) * per_word / 4 + 3e7 * objectives
-        return steps * (words * (per_word + sum(per_target)) + per_step) * _SURVIVING + scoring
-
-    def seconds(self) -> float:
-        """On this machine's CPU, from its measured rate of matrix products."""
-        if not self.work:
-            return 0
-        rate = _product_rate() * self.execution.threads
-        extraction = sum(shard.flops for shard in self.shards) / min(
-            self.workers, len(self.shards) or 1
-        )
-        trials = [self.flops(request.settings) for request in self.trials]
-        axes = 2.3 * self._width**2 * self._train_words * len(self.work)
-        training = max([(sum(trials) + axes) / self.workers, *trials])
-        return 20 + (extraction + training) / (0.75 * rate)
-
-
-def _product_rate() -> float:
-    """Operations a second on one thread."""
-    matrix = np.ones((768, 768), np.float32)
-    times = []
-    with threadpool_limits(1):
-        for _ in range(5):
-            started = time.perf_counter()
-            matrix @ matrix
-            times.append(time.perf_counter() - started)
-    return 2 * len(matrix) ** 3 / min(times)

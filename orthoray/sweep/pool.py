@@ -72,7 +72,7 @@ class Pool:
 
     def _measure_gpus(self) -> float:
         """By the smallest GPU. With none up, the question makes the autoscaler start one."""
-        places = [
+        places: list[Any] = [
             NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
             for node in self._nodes()
             if node["Resources"].get("GPU")

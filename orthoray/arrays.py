@@ -1,0 +1,12 @@
+"""Index arithmetic for sentences that are packed end to end."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+
+def spans(starts: Indices, lengths: Indices) -> Indices:
+    """range(start, start + length) for each pair, joined."""
+    shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.asarray(shifts + np.arange(lengths.sum()))
