@@ -1,5 +1,6 @@
 """The command line. Commands import what they need, so that `--help` answers at once."""
 
+import io
 import json
 import signal
 import sys
@@ -221,6 +222,8 @@ def _end_on_sigterm() -> None:
 
 def main() -> None:
     _end_on_sigterm()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has ρ, or a treebank's words.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="orthoray")
     except InputError as error:

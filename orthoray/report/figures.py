@@ -57,7 +57,8 @@ def _panels(titles: Sequence[str], x: str, y: str) -> tuple[Figure, list[Axes]]:
 def _legend(figure: Figure) -> None:
     lines = {line.get_label(): line for panel in figure.axes for line in panel.get_lines()}
     shown = {str(label): line for label, line in lines.items() if not str(label).startswith("_")}
-    columns = max(1, min(6, 80 // (8 + max(map(len, shown), default=0))))
+    columns = max(1, min(6, 95 // (8 + max(map(len, shown), default=0))))
+    figure.set_figheight(figure.get_figheight() + 0.22 * ((len(shown) - 1) // columns))
     figure.legend(
         shown.values(), shown.keys(), loc="outside lower center", ncols=columns, frameon=False
     )

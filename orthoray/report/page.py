@@ -52,6 +52,7 @@ def write_page(analysis: Analysis, tables: list[Table]) -> list[Path]:
             model=analysis.model,
             job=analysis.results.job,
             finished=analysis.results.finished,
+            stopped=len(analysis.results.stopped),
             findings=list(findings(analysis)),
             cautions=list(cautions(analysis)),
             tables=[table for table in tables if not table.name.startswith("tree_")],

@@ -56,7 +56,7 @@ def best_layers(analysis: Analysis) -> Iterator[Table]:
     data["column"] = pd.Categorical(data["column"], analysis.summary["variant"].unique())
     description = f"Spearman's ρ on test, {_ON_DEV}; mean ± std over n seeds."
     if analysis.controls:
-        description += " Controls are scored on train, at their highest layer; lower is better."
+        description += " Controls are scored on train, where they peak; lower is better."
     if cells["best"].any():
         description += (
             " Underlined: the row's best, I aside. Bold: level with it (t-test, p ≥ .05)."

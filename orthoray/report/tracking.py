@@ -4,6 +4,7 @@ Every run carries its key and, written last, a digest of its content. A run whos
 or differs is replaced, so mirroring again, or after a crash, never leaves a duplicate.
 """
 
+import json
 import logging
 import os
 import time
@@ -29,6 +30,7 @@ from orthoray.report.analysis import Analysis
 from orthoray.report.table import Table
 
 _KEY, _DIGEST, _PARENT = "orthoray.key", "orthoray.digest", "mlflow.parentRunId"
+_VIEW = "cells"
 _BATCH = 800
 
 
@@ -96,6 +98,7 @@ class Mirror:
         for cell, seeds in analysis.seeds.groupby(CELL, sort=False):
             self._sync_cell(dict(zip(CELL, cell, strict=True)), cells.get_group(cell), seeds)
         self._sync_report(tables, files)
+        self._save_view()
         for stale in self._existing.values():
             self._client.delete_run(stale.info.run_id)
 
@@ -140,9 +143,9 @@ class Mirror:
             self._finish(run, content)
         place = f"#/experiments/{self.experiment}/runs/{run}/artifacts"
         links = " · ".join(
-            f"[{title}]({place}/{path})"
+            f"[{title}]({place}/{path}?workflowType=machine_learning)"
             for title, path in (
-                ("Report", "report.html"),
+                ("All tables and figures", "report.html"),
                 ("Best layers", "tables/best_layers.json"),
             )
         )
@@ -187,20 +190,18 @@ class Mirror:
         self._client.log_batch(run, metrics, params, [RunTag(_DIGEST, content)])
         self._client.set_terminated(run)
 
-    def runs_page(self) -> str:
-        """The UI's address for the table of cells, from its root."""
+    def _save_view(self) -> None:
+        """The table of cells. An address can hold a filter, but only a saved view has columns."""
         analysis = self._analysis
         splits = {o: "train" if o in analysis.controls else "test" for o in analysis.objectives}
-        scores = [
-            f"{metric_name(o, s, 'spearman')}.{k}"
-            for o, s in splits.items()
-            for k in ("mean", "std")
-        ]
-        columns = ",".join(f"metrics.`{name}`" for name in ["n", *scores])
-        query = {
-            "workflowType": "machine_learning",
-            "searchFilter": "tags.`orthoray.level` != 'seed'",
-            "selectedColumns": columns,
-        }
-        fields = "&".join(f"{key}={quote(value, safe='')}" for key, value in query.items())
-        return f"/#/experiments/{self.experiment}/runs?{fields}"
+        scores = [metric_name(name, split, "spearman") for name, split in splits.items()]
+        metrics = ["n", *(f"{score}.{key}" for score in scores for key in ("mean", "std"))]
+        columns = [f"metrics.`{name}`" for name in metrics] + ["params.`layer`", "params.`solver`"]
+        view = {"searchFilter": "tags.`orthoray.level` != 'seed'", "selectedColumns": columns}
+        tag = f"mlflow.sharedViewState.{_VIEW}"
+        self._client.set_experiment_tag(self.experiment, tag, json.dumps(view))
+
+    def runs_page(self) -> str:
+        """The UI's address for the table of cells, from its root."""
+        query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"
+        return f"/#/experiments/{self.experiment}/runs?{query}"

@@ -19,6 +19,7 @@ _HOST = "127.0.0.1"
 _QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Several more processes, for features not used.
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
     "MLFLOW_MODEL_CATALOG_URI": "",  # Or the server fetches price lists from the web.
 }
 
