@@ -101,7 +101,10 @@ class Analysis:
         """Per variant and seed, the mean ρ of the real structures, and that less the controls'."""
         scores = self.at_best_layer(self.plain(self.seeds[self.seeds["metric"] == "spearman"]))
         wide = scores.pivot(index=["variant", "seed"], columns="objective", values="value")
-        wide = wide.dropna()  # Means over different objectives could not be compared.
+        # Means over different objectives do not compare: take the fullest set with a control.
+        has = wide.notna()
+        fullness = has.sum(axis=1) + has.shape[1] * has.filter(self.controls).any(axis=1)
+        wide = wide.loc[:, has.loc[fullness.idxmax()]].dropna()
         controls = [name for name in wide if name in self.controls]
         real = wide.drop(columns=controls).mean(axis=1)
         return pd.DataFrame({"mean": real, "selectivity": real - wide[controls].mean(axis=1)})

@@ -56,8 +56,9 @@ def test_the_mlflow_ui(published, page, score):
             expect(grid).to_contain_text(f"A dep_distance L{score['layer']}")
             expect(grid).to_contain_text("dep_distance.test.spearman.std")
             expect(grid).to_contain_text(str(score["mean"])[:4])
-            page.get_by_role("link", name="All tables and figures").click()
-            expect(page.frame_locator("iframe").locator("#best_layers")).to_contain_text(
+            with page.context.expect_page() as tab:
+                page.get_by_role("link", name="All tables and figures").click()
+            expect(tab.value.frame_locator("iframe").locator("#best_layers")).to_contain_text(
                 mean_and_std(score)
             )
         finally:

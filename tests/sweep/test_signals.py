@@ -15,6 +15,11 @@ def is_loopback(address):
     return ipaddress.ip_address(address.ip.removeprefix("::ffff:")).is_loopback
 
 
+def heed_ctrl_c():
+    """A shell starts background jobs, these tests perhaps, with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -37,7 +42,11 @@ def test_ending_the_driver_loses_nothing_and_leaves_nothing(
         command = [sys.executable, "-m", "orthoray", "run", reference[1], "--out", out]
         with (tmp_path / "log").open("w") as log:
             driver = psutil.Popen(
-                [*command, "--workers", "1"], env=environment, cwd=ROOT, stderr=log
+                [*command, "--workers", "1"],
+                env=environment,
+                cwd=ROOT,
+                stderr=log,
+                preexec_fn=heed_ctrl_c,
             )
 
         def ready(driver=driver, reached=reached):
