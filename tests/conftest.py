@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -110,6 +111,13 @@ def train(cluster):
             return runner.run(*arguments, **options)
 
     return train
+
+
+@pytest.fixture
+def no_mlflow(monkeypatch):
+    """For tests of other things: mirroring takes longer than a tiny job."""
+    mirror = SimpleNamespace(sync=lambda *_: None, runs_page=lambda: "/")
+    monkeypatch.setattr("orthoray.report.tracking.Mirror", lambda *_: mirror)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,9 @@ def test_output_survives_an_ascii_locale(tmp_path):
     assert (ended.returncode, rb"caf\xe9" in ended.stdout) == (0, True)
 
 
-def test_the_demo_says_that_its_text_is_generated(cluster, cli, models, tmp_path, monkeypatch):
+def test_the_demo_says_that_its_text_is_generated(
+    cluster, cli, models, no_mlflow, tmp_path, monkeypatch
+):
     from orthoray import demo
 
     job = demo._JOB.replace(demo.MODEL, str(models["bert"])).replace("[0, 3, 6]", "[1]")

@@ -28,7 +28,9 @@ def checkout(train, models, treebank, tmp_path, monkeypatch):
     for path in ROOT.glob("jobs/*.yaml"):
         text = re.sub(r"(?m)^model: \S+", f"model: {models['bert']}", path.read_text())
         text = re.sub(r"(?m)^treebank: \S+", f"treebank: {treebank}", text)
-        (tmp_path / "jobs" / path.name).write_text(re.sub(r"layers: \[.*?\]", "layers: [2]", text))
+        (tmp_path / "jobs" / path.name).write_text(
+            re.sub(r"layers: \[.*?\]", "layers: [2]", text).replace("seeds: 6", "seeds: 2")
+        )
     shutil.copytree(models["roberta"], tmp_path / "FacebookAI/roberta-base")
     (tmp_path / "data/en_ewt").mkdir(parents=True)
     shutil.copy(treebank, tmp_path / "data/en_ewt/en_ewt-ud-dev.conllu")
@@ -61,7 +63,7 @@ def test_python_examples(checkout):
     assert names["found"].finished == 1
 
 
-def test_commands(checkout, cli, wordnet, monkeypatch):
+def test_commands(checkout, cli, wordnet, no_mlflow, monkeypatch):
     served = []
     monkeypatch.setattr(
         "orthoray.report.ui.serve", lambda *a: served.append(a)

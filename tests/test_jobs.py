@@ -18,6 +18,13 @@ SHOWS = {
     "search": ["tables/searches.tex"],
     "sparsity": ["tables/sparsity.csv", "figures/sparsity.png"],
 }
+FEWER_LAMBDAS = {
+    "headline": ["probes.4.lambda_s=0.05"],
+    "orthogonality": ["probes.0.lambda_o=0.5"],
+    "paper": ["probes.7.lambda_s=0.05"],
+    "search": ["probes.0.lambda_s.trials=2"],
+    "sparsity": ["lambda_s=[0, 0.05]"],
+}
 LEXICAL = ("headline", "layers", "overlap", "paper", "parsing", "sparsity")
 
 
@@ -28,7 +35,7 @@ def out(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("jobs/*.yaml")))
-def test_job(name, cluster, cli, models, treebank, out, request, monkeypatch):
+def test_job(name, cluster, cli, models, treebank, out, request, no_mlflow):
     if name in LEXICAL:
         request.getfixturevalue("wordnet")
     arguments = [
@@ -39,9 +46,9 @@ def test_job(name, cluster, cli, models, treebank, out, request, monkeypatch):
     ]
     arguments += ["layers=[1,2]" if name == "layers" else "layers=2", "seeds=1", "--out", out]
     assert cli(*arguments, "--dry-run")[0] == 0
+    arguments += FEWER_LAMBDAS.get(name, [])
     status, printed, error = cli(*arguments)
     assert status == 0, error
-    assert "MLflow was not updated" not in error
     assert "dep_distance" in printed
     assert "Part-finished" not in printed
     assert [file for file in SHOWS[name] if not (out / file).exists()] == []

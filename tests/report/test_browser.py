@@ -21,7 +21,7 @@ def page():
         browser = playwright.chromium.launch(
             executable_path=CHROMIUM, args=[offline, "--disable-quic"]
         )
-        expect.set_options(timeout=90_000)
+        expect.set_options(timeout=60_000)
         yield browser.new_page(viewport={"width": 1800, "height": 1100})
         browser.close()
 

@@ -81,7 +81,7 @@ def test_cut_files_are_made_again(reference, train, copy, tmp_path, monkeypatch)
 
 
 def test_a_trial_that_diverges_is_recorded_and_the_others_finish(
-    cluster, cli, write_job, train, tmp_path
+    cluster, cli, write_job, train, no_mlflow, tmp_path
 ):
     def spoil(model):
         model.encoder.layer[1].output.dense.bias.fill_(torch.nan)
