@@ -12,7 +12,7 @@ from orthoray.sweep.plan import Plan
 
 _SURVIVING = 0.8
 """The share of its columns that a `fast` probe has, on average over its training."""
-_PAPER_EPOCHS = 17
+_PAPER_EPOCHS = 20
 """What dep_distance takes on EWT; the protocol has no fixed number."""
 _START_UP = 30
 

@@ -16,7 +16,7 @@ from orthoray.sweep.pool import Pool
 from tests.helpers import ROOT, dates, free_port, numbers, wait_for
 
 
-def test_gpu_nodes_join_late_and_one_is_lost(
+def test_a_gpu_node_is_lost_and_another_joins(
     cluster, reference, train, models, tmp_path, monkeypatch
 ):
     """The GPUs are only declared, so the work falls to their nodes' CPUs."""
@@ -35,13 +35,6 @@ def test_gpu_nodes_join_late_and_one_is_lost(
         shutil.rmtree(model)
         return files
 
-    def replace_the_node_in_mid_run():
-        wait_for(lambda: len(dates(tmp_path / "out")) >= 2)
-        cluster.remove_node(nodes.pop(), allow_graceful=False)
-        unfinished = 12 - len(dates(tmp_path / "out"))
-        add_node()
-        return unfinished
-
     def watched_start(pool, *arguments, **options):
         granted.add(pool.resources(**options)["GPU"])
         return start(pool, *arguments, **options)
@@ -50,13 +43,20 @@ def test_gpu_nodes_join_late_and_one_is_lost(
     monkeypatch.setattr(Pool, "start", watched_start)
     add_node()
     try:
-        with ThreadPoolExecutor() as background:
-            replaced = background.submit(replace_the_node_in_mid_run)
-            results = train(reference[1], tmp_path / "out", [f"model={model}"])
+        with ThreadPoolExecutor() as background:  # Only the main thread can start a node.
+            run = background.submit(
+                train, reference[1], tmp_path / "out", [f"model={model}"], wait=90
+            )
+            wait_for(lambda: run.done() or len(dates(tmp_path / "out")) >= 2)
+            cluster.remove_node(nodes.pop(), allow_graceful=False)
+            finished_by_then = len(dates(tmp_path / "out"))
+            add_node()
+            results = run.result()
     finally:
-        cluster.remove_node(nodes.pop())
+        for node in nodes:
+            cluster.remove_node(node)
         wait_for(lambda: not any(n["Alive"] and "GPU" in n["Resources"] for n in ray.nodes()))
-    assert replaced.result() > 0
+    assert finished_by_then < 12
     assert granted == {1, 0.5}
     assert numbers(results) == numbers(reference[0])
 
