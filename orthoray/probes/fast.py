@@ -35,8 +35,6 @@ proportion. Otherwise an offset or a few huge coordinates would drown all else."
 _HUGE = 4 * _KNEE
 """V starts with nothing of such an axis, and is kept too thin to span it: keeping the columns
 orthogonal to one that lay along it would shake them all."""
-_GRACE = 0.4
-"""For this share of the steps no weight may die and λ_S waits, while V turns to what matters."""
 _CROWDED = 0.95
 """If more than this share of the columns lives to half time, there were too few."""
 _PRUNE_EVERY = 10
@@ -123,7 +121,7 @@ class FastSolver:
             v.addcmul_(direction, self._v_rate, value=-pace)
             # A linear probe is the same product V·diag(d), with columns of length 1 at any angle.
             self.v = retract(v) if orthogonal else v * v.square().sum(0).rsqrt()
-        in_grace = self.done <= _GRACE * self.steps
+        in_grace = self.done <= self.recipe.grace * self.steps
         if not in_grace:
             dd += settings.lambda_s * (self._unit if v is None else 1)
         d.addcmul_(self._d_adam.direction(dd), self._d_rate, value=-pace)

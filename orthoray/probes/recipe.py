@@ -16,6 +16,8 @@ class Recipe:
     epochs: int = 5
     rate: float = 0.224
     """V's step, as a share of a typical entry of V: 1 / √width."""
+    grace: float = 0.4
+    """For this share of the steps no weight may die and λ_S waits, as V turns to what matters."""
 
     def batches(self, sentences: int) -> int:
         """Per pass over the data. A small treebank gets smaller batches, down to the paper's."""
@@ -33,7 +35,8 @@ def recipe_for(settings: Settings) -> Recipe:
         return Recipe(rank=384, epochs=6, rate=0.16)
     if any(map(is_distance, settings.objectives)):
         return Recipe(rank=192)
-    return Recipe(rank=128, epochs=4)
+    # Under a longer grace, idle columns of a depth probe would still be alive at half time.
+    return Recipe(rank=128, epochs=4, grace=0.15)
 
 
 def columns(settings: Settings, width: int) -> int:
