@@ -78,6 +78,10 @@ class Entry:
         self.pieces: NDArray[np.int64] = np.array(stored["pieces"])
         self.erased: NDArray[np.int64] = np.array(stored["erased"])
 
+    def under(self, model: CachedModel) -> "Entry":
+        """The entry of the same sentences under that model."""
+        return self if model is self.model else Entry(model, self._sentences)
+
     def save(self) -> None:
         """Write the entry's description, whose date then tells when the entry was last used."""
         self.model.save()

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.loading import load_network
+from orthoray.products import product
 
-_BATCH_PIECES = {"cpu": 1024, "cuda": 8192}
+_BATCH_PIECES = {"cpu": 2000, "cuda": 8192}
 
 
 class _HighEnoughError(Exception):
@@ -26,6 +27,9 @@ class Extractor:
     def __init__(self, folder: Path, device: torch.device, random_weights: bool = False) -> None:
         self._network = load_network(folder, random_weights).to(device)
         self._device = device
+        for module in self._network.modules():
+            if type(module) is nn.Linear and device.type == "cpu":
+                module.forward = partial(_linear, module.weight, module.bias)  # type: ignore[method-assign]
         self._blocks = self._find_blocks()
 
     @torch.inference_mode()
@@ -94,6 +98,16 @@ class Extractor:
                     if all(torch.equal(found[k], states) for k, states in enumerate(expected)):
                         return module
         return None
+
+
+def _linear(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+    """What nn.Linear computes, by the quicker BLAS."""
+    if weight.data_ptr() % weight.element_size():
+        # Mapped from a file at an odd offset. NumPy's own copy is slow, and a lasting one would
+        # end the workers' sharing of the file's pages.
+        weight = weight.clone()
+    outputs = product(inputs.reshape(-1, inputs.shape[-1]), weight.T).view(*inputs.shape[:-1], -1)
+    return outputs if bias is None else outputs.add_(bias)
 
 
 def _batches(sentences: Sequence[Pieces], budget: int) -> Iterator[list[int]]:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from orthoray.job import presets
 from orthoray.job.loading import JobFile
 from orthoray.job.schema import MAX_TRIALS, Entry, Options, Search
-from orthoray.probes.settings import Settings
+from orthoray.probes.settings import Settings, is_penalised
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _options(file: JobFile, entry: Entry, kind: str) -> Options:
         for level in (file.job, entry)
     ]
     inherited, own = given
-    if kind != "orthogonal" or (inherited | own).get("solver") != "paper":
+    if not is_penalised(kind, (inherited | own).get("solver", "")):
         inherited.pop("lambda_o", None)
         inherited.pop("penalty", None)
     if kind == "linear":

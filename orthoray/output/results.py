@@ -9,6 +9,7 @@ import pandas as pd
 
 from orthoray.files import write
 from orthoray.output.folder import OutputFolder, Record
+from orthoray.probes.settings import is_penalised
 
 CELL = [
     "kind",
@@ -59,7 +60,7 @@ class Results:
 
 def _columns(name: str, trial: Record) -> list[Any]:
     values = trial | {"trial": name, "objectives": "+".join(trial["objectives"])}
-    if (trial["kind"], trial["solver"]) != ("orthogonal", "paper"):
+    if not is_penalised(trial["kind"], trial["solver"]):
         values |= {"lambda_o": 0.0, "penalty": "none"}
     return [values[column] for column in _TRIAL]
 

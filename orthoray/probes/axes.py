@@ -6,8 +6,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from orthoray.probes.products import gram, product
 from orthoray.probes.training import DivergedError
+from orthoray.products import gram, product
 
 _SAMPLE = 2**15
 _CHUNK = 2**12

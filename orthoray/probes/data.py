@@ -104,6 +104,12 @@ class Group(NamedTuple):
     real: Int[Tensor, " position"]
     """The positions of `words.flatten()` that are not padding."""
 
+    def pad(self, packed: Float[Tensor, "batch_word rank"]) -> Float[Tensor, "sentence word rank"]:
+        return packed.index_select(0, self.words.flatten()).unflatten(0, self.words.shape)
+
+    def unpad(self, padded: Float[Tensor, "sentence word rank"]) -> Float[Tensor, "position rank"]:
+        return padded.flatten(0, 1).index_select(0, self.real)
+
 
 class Batch:
     def __init__(self, split: Split, sentences: Indices) -> None:

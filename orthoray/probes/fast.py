@@ -18,13 +18,13 @@ from orthoray.arrays import Indices
 from orthoray.probes.axes import Prepared, prepare, sample_of, unit_of
 from orthoray.probes.data import Batch, Split
 from orthoray.probes.geometry import squared_norms
-from orthoray.probes.loss import loss_and_gradient
+from orthoray.probes.gradients import gradients
 from orthoray.probes.manifold import Adam, retract, tangent
 from orthoray.probes.probe import Probe
-from orthoray.probes.products import product
 from orthoray.probes.recipe import Recipe, recipe_for
 from orthoray.probes.settings import Settings, is_distance
 from orthoray.probes.training import Epoch, split_losses
+from orthoray.products import product
 
 _WARM_UP = 10
 _SCALING_RATE = {"orthogonal": 0.25, "linear": 0.25, "scaling": 0.1}
@@ -38,6 +38,7 @@ orthogonal to one that lay along it would shake them all."""
 _CROWDED = 0.95
 """If more than this share of the columns lives to half time, there were too few."""
 _PRUNE_EVERY = 10
+_WEIGH_EVERY = 16
 
 
 class FastSolver:
@@ -107,12 +108,8 @@ class FastSolver:
         self.done += 1
         batch = Batch(self.train, sentences)
         z = batch.vectors if v is None else product(batch.vectors, v)
-        dz, dd, losses = torch.zeros_like(z), torch.empty_like(d), []
-        for i, name in enumerate(settings.objectives):
-            value, dy = loss_and_gradient(z * d[i], batch, name, settings.p)
-            losses.append(value)
-            dd[i] = (dy * z).sum(0)
-            dz += self._balanced(i, dy.mul_(d[i]))
+        shares = self._shares(z, batch)
+        loss, dz, dd = gradients(z, d, batch, settings.objectives, settings.p, shares)
 
         if v is not None:
             dv = product(batch.vectors.T, dz)
@@ -128,15 +125,19 @@ class FastSolver:
         d.clamp_(min=self._d_rate * in_grace)
         if self.done % _PRUNE_EVERY == 0 and d.device.type == "cpu":  # A GPU would have to wait.
             self._prune()
-        return torch.stack(losses).sum()
+        return loss
 
-    def _balanced(self, objective: int, dz: Tensor) -> Tensor:
+    def _shares(self, z: Float[Tensor, "word rank"], batch: Batch) -> Tensor | None:
         """Joint objectives pull on V equally hard, or position would swamp syntax."""
         if len(self.d) == 1:
-            return dz
-        pull = self._pulls[objective]
-        pull.lerp_(torch.dot(dz.view(-1), dz.view(-1)).sqrt(), max(0.1, 1 / self.done))
-        return dz.div_(pull.clamp(min=1e-20))
+            return None
+        if self.done % _WEIGH_EVERY == 0 or self.done.bit_count() == 1:
+            pulls = [
+                gradients(z, d[None], batch, [name], self.settings.p).words.norm()
+                for name, d in zip(self.settings.objectives, self.d, strict=True)
+            ]
+            self._pulls.lerp_(torch.stack(pulls), max(0.5, 1 / self.done))
+        return 1 / self._pulls.clamp(min=1e-20)
 
     def _prune(self) -> None:
         """A weight at zero has no gradient, so a column with only such weights is gone for good."""

@@ -27,9 +27,13 @@ def squared_distances(
         parts = [squared_norms(difference, p) for _, difference in differences(y)]
         return torch.cat(parts).view(*y.shape[:2], -1)
     y = y - y.mean(1, keepdim=True)  # Far from the origin, the three terms below would cancel.
-    gram = y @ y.mT  # Expanding the square avoids a word x word x rank tensor.
+    return from_gram(y @ y.mT)
+
+
+def from_gram(gram: Float[Tensor, "batch word word"]) -> Float[Tensor, "batch word word"]:
+    """Squared distances. Expanding the square avoids a word x word x rank tensor."""
     norms = gram.diagonal(dim1=-2, dim2=-1)
-    return (norms[:, :, None] + norms[:, None, :] - 2 * gram).clamp(min=0)
+    return torch.sub(norms[:, :, None] + norms[:, None, :], gram, alpha=2).clamp(min=0)
 
 
 def differences(

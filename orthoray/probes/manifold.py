@@ -4,7 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from orthoray.probes.products import gram, product
+from orthoray.products import gram, product
 
 Matrix = Float[Tensor, "width rank"]
 _BETAS = 0.9, 0.99

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from orthoray.arrays import Indices
 from orthoray.probes.data import Batch, Split
-from orthoray.probes.loss import loss_and_gradient
+from orthoray.probes.gradients import gradients
 from orthoray.probes.probe import Probe
-from orthoray.probes.products import gram, product
 from orthoray.probes.settings import Penalty, Settings
 from orthoray.probes.training import Epoch, split_losses
+from orthoray.products import gram, product
 
 BATCH = 12
 RATE = 0.02
@@ -91,25 +91,25 @@ class PaperSolver:
             live = live if len(live) < 0.6 * len(d) else slice(None)
         z = batch.vectors if v is None else product(batch.vectors, v[:, live])
         name = settings.objectives[objective]
-        value, dy = loss_and_gradient(z * d[live], batch, name, settings.p)
+        value, dz, live_dd = gradients(z, d[None, live], batch, [name], settings.p)
 
-        gradients = []
+        updates = []
         if v is not None:
-            dv = product(batch.vectors.T, dy * d[live])
+            dv = product(batch.vectors.T, dz)
             if settings.penalised:
                 self._penalty, pull, dso = orthogonality(v, settings.penalty)
                 pull.mul_(settings.lambda_o)[:, live] += dv
                 dv = pull
                 if settings.lambda_s and not self._sparse:
                     self._sparse = bool(dso < SPARSITY_FROM)
-            gradients.append((v, dv))
+            updates.append((v, dv))
         if settings.kind != "linear":
             dd = d.sign() * (settings.lambda_s if self._sparse else 0.0)
-            dd[live] += (dy * z).sum(0)
-            gradients.append((d, dd))
+            dd[live] += live_dd[0]
+            updates.append((d, dd))
 
         self._adam.zero_grad()
-        for tensor, gradient in gradients:
+        for tensor, gradient in updates:
             tensor.grad = gradient.mul_((CLIP / _norm(gradient)).clamp(max=1))
         self._adam.step()
         return value

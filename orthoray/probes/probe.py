@@ -67,12 +67,15 @@ class Probe(nn.Module):
     @property
     def scaling(self) -> dict[str, Float[Tensor, " width"]]:
         """Each objective's d, one entry per column of `rotation`."""
-        padded = nn.functional.pad(self.scales, (0, self.width - self.scales.shape[1]))
-        return dict(zip(self.objectives, padded, strict=True))
+        return dict(zip(self.objectives, self._padded(self.scales), strict=True))
+
+    def _padded(self, scales: Tensor) -> Tensor:
+        return nn.functional.pad(scales, (0, self.width - scales.shape[-1]))
 
     def selected(self, objective: str | None = None) -> Bool[Tensor, " width"]:
         """The columns of `rotation` that the objective uses."""
-        return self.scaling[self._only(objective)].abs() * self.unit > SELECTED
+        scales = self.scales[self.objectives.index(self._only(objective))]
+        return self._padded(scales).abs() * self.unit > SELECTED
 
     def rotate(self, vectors: Float[Tensor, "*word width"]) -> Float[Tensor, "*word rank"]:
         if vectors.shape[-1] != self.width:

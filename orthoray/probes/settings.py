@@ -46,7 +46,7 @@ class Settings(BaseModel):
     @property
     def penalised(self) -> bool:
         """Whether orthogonality comes from a penalty, so that `penalty` and `lambda_o` apply."""
-        return self.solver == "paper" and self.kind == "orthogonal"
+        return is_penalised(self.kind, self.solver)
 
     @property
     def p(self) -> float:
@@ -67,6 +67,10 @@ class Settings(BaseModel):
                 "set that, or remove them"
             )
         return self
+
+
+def is_penalised(kind: str, solver: str) -> bool:
+    return (kind, solver) == ("orthogonal", "paper")
 
 
 def is_distance(objective: str) -> bool:

@@ -11,8 +11,8 @@ from torch import Tensor
 from orthoray.probes.data import Split
 from orthoray.probes.loss import loss
 from orthoray.probes.probe import Probe
-from orthoray.probes.products import product
 from orthoray.probes.settings import Settings
+from orthoray.products import product
 
 
 class DivergedError(ArithmeticError):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from orthoray.job.presets import in_order
+from orthoray.probes.settings import is_penalised
 from orthoray.report.analysis import Analysis, p_value, qualifier
 from orthoray.report.examples import examples, shown_joint_cells
 from orthoray.report.table import Table
@@ -171,7 +172,7 @@ def searches(analysis: Analysis) -> Iterator[Table]:
     lines = []
     for number, search in enumerate(job["searches"], 1):
         trial = job["trials"][search["winner"] or search["candidates"][0]]
-        penalised = (trial["kind"], trial["solver"]) == ("orthogonal", "paper")
+        penalised = is_penalised(trial["kind"], trial["solver"])
         chosen = [qualifier(key, trial[key]) for key in ("lambda_s", "lambda_o")[: 1 + penalised]]
         texts = {
             "goal on dev": search["goal"],

@@ -11,6 +11,7 @@ from typing import Any
 from orthoray.errors import InputError, first_line
 from orthoray.sweep.local_ray import environment, private_home, quiet
 from orthoray.sweep.needs import Needs
+from orthoray.sweep.reaper import reaper
 
 _DRIVER = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or `uv run` uploads the working directory.
@@ -45,12 +46,13 @@ def connect(needs: Needs) -> Iterator[bool]:
         on_sigterm = signal.getsignal(signal.SIGTERM)
         if execution.cluster is None:
             stack.enter_context(quiet())
+            marked = stack.enter_context(reaper())
         import ray
 
         stack.callback(ray.shutdown)
         options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
         if execution.cluster is None:
-            with private_home() as real_home:
+            with private_home() as real_home, environment(marked):
                 ray.init(
                     "local",
                     num_cpus=needs.workers * execution.threads,

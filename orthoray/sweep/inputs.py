@@ -51,8 +51,11 @@ class Inputs:
         if self.max_pieces > limit:
             problem = f"{model.source.label} takes {limit} at most, not {self.max_pieces}"
             raise file.error("max_pieces", problem)
-        self._entries = self.entries(model)
-        self.kept = {s: entry.pieces <= self.max_pieces for s, entry in self._entries.items()}
+        self.entries = {
+            split: Entry(model, [sentence.forms for sentence in sentences])
+            for split, sentences in treebank.splits.items()
+        }
+        self.kept = {s: entry.pieces <= self.max_pieces for s, entry in self.entries.items()}
         self.sentences = {s: list(compress(treebank.splits[s], k)) for s, k in self.kept.items()}
         for split, sentences in self.sentences.items():
             if not sentences:
@@ -76,19 +79,13 @@ class Inputs:
         splits = self.corpus.splits.values()
         self.text_digest = digest(
             [
-                [entry.folder.name for entry in self._entries.values()],
+                [entry.folder.name for entry in self.entries.values()],
                 _digest_arrays([*self.kept.values(), *(split.punctuation for split in splits)]),
             ]
         )
         # Hashing the values covers all that shapes them: trees, lemmas, WordNet, a user's code.
         self.gold_digests = {
             name: _digest_arrays(split.gold[name] for split in splits) for name in objectives
-        }
-
-    def entries(self, model: CachedModel) -> dict[str, Entry]:
-        return {
-            split: Entry(model, [sentence.forms for sentence in sentences])
-            for split, sentences in self._treebank.splits.items()
         }
 
     def words(self, *splits: str) -> int:
@@ -125,7 +122,7 @@ class Inputs:
                 "sentences": len(self.sentences[split]),
                 "words": self.words(split),
                 "skipped_sentences": int((~kept).sum()),
-                "erased_words": int(self._entries[split].erased[kept].sum()),
+                "erased_words": int(self.entries[split].erased[kept].sum()),
                 "also_in_train": 0 if split == "train" else self._treebank.shared_with_train(split),
             }
             for split, kept in self.kept.items()

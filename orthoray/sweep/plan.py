@@ -63,7 +63,10 @@ class Plan:
             weights: CachedModel(self.source, random_weights=True) if weights == "random" else model
             for weights in {request.weights for request in asked}
         }
-        self.entries = {weights: self.inputs.entries(m) for weights, m in self.models.items()}
+        self.entries = {
+            weights: {split: entry.under(other) for split, entry in self.inputs.entries.items()}
+            for weights, other in self.models.items()
+        }
 
     def name(self, request: Request) -> str:
         """A readable name, then a hash of all that determines the trial and of nothing else."""

@@ -6,12 +6,13 @@ import torch
 
 from orthoray.probes import geometry, paper
 from orthoray.probes.data import Batch
-from orthoray.probes.loss import loss, loss_and_gradient
+from orthoray.probes.gradients import gradients
+from orthoray.probes.loss import loss
 from orthoray.probes.manifold import retract, tangent
 from orthoray.probes.paper import PaperSolver, orthogonality
-from orthoray.probes.products import gram, product
 from orthoray.probes.settings import Settings
 from orthoray.probes.training import split_losses
+from orthoray.products import gram, product
 from tests import literal
 from tests.planted import random_split
 
@@ -24,19 +25,32 @@ def normal(*shape):
 
 
 @pytest.mark.parametrize("p", [1, 2, 3, torch.inf])
-@pytest.mark.parametrize("objective", BOTH)
+@pytest.mark.parametrize(
+    "objectives",
+    [BOTH[:1], BOTH[1:], ("other_distance", "dep_depth", "other_depth", "dep_distance")],
+)
 @pytest.mark.parametrize("masked", [0, 0.4])
-def test_loss_and_gradient(objective, p, masked, monkeypatch):
+def test_loss_and_gradients(objectives, p, masked, monkeypatch):
     monkeypatch.setattr(geometry, "_CHUNK", 200)
     split, numbers = random_split(LENGTHS, masked=masked), np.array([6, 0, 1, 3, 8, 2])
-    v = (0.3 * normal(6, 4)).requires_grad_()
-    expected = literal.data_loss(v, 1, split, numbers, objective, p)
-    expected.backward()
+    other = random_split(LENGTHS, masked=masked, seed=1).gold
+    split.gold.update({name.replace("dep_", "other_"): gold for name, gold in other.items()})
+    v, d = (0.3 * normal(6, 4)).requires_grad_(), normal(len(objectives), 4).requires_grad_()
+    shares = torch.arange(2.0, len(objectives) + 2)
+    expected = torch.stack(
+        [literal.data_loss(v, d[i], split, numbers, name, p) for i, name in enumerate(objectives)]
+    )
+    [dv] = torch.autograd.grad(expected @ shares, v, retain_graph=True)
+    [dd] = torch.autograd.grad(expected.sum(), d)
+
     batch = Batch(split, numbers)
-    y = batch.vectors @ v.detach()
-    value, gradient = loss_and_gradient(y, batch, objective, p)
-    torch.testing.assert_close([value, loss(y, batch, objective, p)], [expected, expected])
-    torch.testing.assert_close(batch.vectors.T @ gradient, v.grad, atol=1e-5, rtol=1e-4)
+    z, d = batch.vectors @ v.detach(), d.detach()
+    found = gradients(z, d, batch, objectives, p, shares)
+    losses = [loss(z * d[i], batch, name, p) for i, name in enumerate(objectives)]
+    torch.testing.assert_close([torch.stack(losses), found.loss], [expected, expected.sum()])
+    torch.testing.assert_close(
+        [batch.vectors.T @ found.words, found.scales], [dv, dd], atol=1e-4, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", ["dso", "dso_squared", "so"])
@@ -112,7 +126,7 @@ def test_the_manifold_steps():
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_products(threads, monkeypatch):
-    monkeypatch.setattr("orthoray.probes.products._USE_NUMPY", True)
+    monkeypatch.setattr("orthoray.products._USE_NUMPY", True)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     a = normal(9, 1031)
     torch.testing.assert_close([gram(a), product(a.T, a)], [a.T @ a] * 2)

@@ -7,7 +7,6 @@ import sys
 from contextlib import suppress
 
 import psutil
-import pytest
 
 from tests.helpers import ROOT, dates, numbers, wait_for
 
@@ -28,9 +27,6 @@ def is_gone(process):
         return True
 
 
-@pytest.mark.skipif(
-    "ORTHORAY_SLOW_TESTS" not in os.environ, reason="ORTHORAY_SLOW_TESTS is not set"
-)
 def test_ending_the_driver_loses_nothing_and_leaves_nothing(
     reference, train, tmp_path, monkeypatch
 ):
@@ -65,7 +61,7 @@ def test_ending_the_driver_loses_nothing_and_leaves_nothing(
                 addresses += [a for c in member.net_connections() for a in (c.laddr, c.raddr) if a]
         driver.send_signal(ending)
         assert driver.wait(60) == (-signal.SIGKILL if ending == signal.SIGKILL else 130)
-        wait_for(lambda family=family: all(map(is_gone, family)), 180)
+        wait_for(lambda family=family: all(map(is_gone, family)), 30)
         assert "Traceback" not in (tmp_path / "log").read_text()
 
     assert addresses
