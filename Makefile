@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint docs bench
+.PHONY: install demo test lint docs bench reproduction
 
 install: $(VENV)/.installed
 
@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/orthoray demo
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -26,6 +26,9 @@ lint: install
 
 docs: install
 	$(BIN)/python -m orthoray.job.reference > docs/job-reference.md
+
+reproduction: install
+	$(BIN)/python -m docs.reproduction $(ARGS)
 
 bench: install
 	$(BIN)/python -m tests.benchmarks $(ARGS)

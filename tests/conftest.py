@@ -27,6 +27,7 @@ def isolated(tmp_path_factory):
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        patch.setenv("RAY_worker_niceness", "0")  # Or the other pytest process starves them.
         for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
             patch.delenv(name, raising=False)
         yield
@@ -86,7 +87,7 @@ def cli(monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def cluster(isolated):
-    """One Ray for all tests, on loopback: a head with two CPUs and the Jobs API."""
+    """One Ray for all tests of this process, on loopback: a head with two CPUs and the Jobs API."""
     with quiet():
         import ray
         from ray.cluster_utils import Cluster
@@ -94,6 +95,7 @@ def cluster(isolated):
         with private_home():
             head = {"num_cpus": 2, "resources": {"TPU": 0}, "object_store_memory": 300_000_000}
             head |= {"include_dashboard": True, "dashboard_port": free_port(), "num_gpus": 0}
+            head["dashboard_agent_listen_port"] = free_port()  # Each pytest process has a Ray.
             started = Cluster(initialize_head=True, head_node_args=head)
         ray.init(started.address, log_to_driver=False, logging_level="error")
         yield started

@@ -6,8 +6,8 @@ from tests.helpers import ROOT
 
 SHOWS = {
     "control": ["tables/best_layers.tex"],
-    "headline": ["tables/best_layers.csv", "figures/sparsity.png"],
     "layers": ["figures/layers.png", "figures/dimensions.pdf"],
+    "memorisation": ["tables/best_layers.csv"],
     "models": ["tables/best_layers.csv"],
     "norms": ["tables/norms.tex", "tables/correlations.tex"],
     "orthogonality": ["figures/training.png"],
@@ -16,16 +16,17 @@ SHOWS = {
     "parsing": ["tables/parsing.tex", "figures/tree_1.svg"],
     "quick": ["tables/dimensions.csv"],
     "search": ["tables/searches.tex"],
+    "solvers": ["tables/best_layers.csv"],
     "sparsity": ["tables/sparsity.csv", "figures/sparsity.png"],
+    "table1": ["tables/best_layers.tex"],
 }
 FEWER_LAMBDAS = {
-    "headline": ["probes.4.lambda_s=0.05"],
     "orthogonality": ["probes.0.lambda_o=0.5"],
     "paper": ["probes.7.lambda_s=0.05"],
     "search": ["probes.0.lambda_s.trials=2"],
     "sparsity": ["lambda_s=[0, 0.05]"],
 }
-LEXICAL = ("headline", "layers", "overlap", "paper", "parsing", "sparsity")
+LEXICAL = ("layers", "overlap", "paper", "parsing", "sparsity", "table1")
 
 
 @pytest.fixture(scope="module")

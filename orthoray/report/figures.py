@@ -16,7 +16,7 @@ from orthoray.probes.probe import SELECTED, Probe
 from orthoray.report.analysis import Analysis
 from orthoray.report.examples import shown_joint_cells
 
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^Dv<>PX"
 _DASHES = ("-", "--", "-.", ":")
 _BIN = 10
@@ -33,7 +33,7 @@ class Plot:
 
 def _style(number: int) -> dict[str, Any]:
     return {
-        "color": _COLOURS[number % len(_COLOURS)],
+        "color": COLOURS[number % len(COLOURS)],
         "marker": _MARKERS[number % len(_MARKERS)],
         "linestyle": _DASHES[number % len(_DASHES)],
         "markersize": 4,
@@ -141,7 +141,7 @@ def selections(analysis: Analysis) -> Iterator[Plot]:
         for i, (name, mask, panel) in enumerate(zip(probe.objectives, masks, panels, strict=True)):
             heights = np.add.reduceat(mask, starts, dtype=int)
             panel.bar(
-                starts, heights, _BIN * 0.9, align="edge", color=_COLOURS[i // 2 % len(_COLOURS)]
+                starts, heights, _BIN * 0.9, align="edge", color=COLOURS[i // 2 % len(COLOURS)]
             )
             panel.set_ylabel(f"{name} ({mask.sum()})", rotation=0, ha="right", va="center")
             panel.set(ylim=(0, _BIN), yticks=[])
@@ -177,7 +177,7 @@ def scaling_weights(analysis: Analysis) -> Iterator[Plot]:
             np.log10(weights.clip(1e-8, 1e2)),
             np.arange(-8, 2.1, 0.25).tolist(),
             log=True,
-            color=_COLOURS[0],
+            color=COLOURS[0],
         )
         panel.axvline(np.log10(SELECTED), color="black", linestyle=":")
     caption = (

@@ -1,35 +1,59 @@
 """Whole jobs, as users run them: time, and the memory of the process tree."""
 
+import os
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
+import yaml
 
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.output.folder import OutputFolder
-from tests.tiny import build_model
+from orthoray.runner import make_plan
+from orthoray.sweep.execution import Execution
+from orthoray.sweep.needs import Needs
+from orthoray.sweep.timing import job_seconds
+from tests.helpers import ROOT
+from tests.tiny import LAYERS, build_model
+
+QUICK = ROOT / "jobs/quick.yaml"
+WORKERS = 2
+_TENFOLD = "at most 12x the time, 10x the memory"
 
 
-def watch(job, out, overrides):
-    """Seconds, peak memory with shared pages counted once, spilt bytes, and seconds in trials."""
+class Run(NamedTuple):
+    seconds: float
+    in_trials: float
+    """Seconds, summed over the workers."""
+    peak: int
+    """Bytes, with shared pages counted once."""
+    spilt: int
+
+
+def watch(job, out, overrides=(), seconds_between_looks=2, **variables):
     started, peak, spilt = time.perf_counter(), 0, 0
     command = [sys.executable, "-m", "orthoray", "run", job, *overrides, "--out", out]
-    driver = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while driver.poll() is None:
+    command.append(f"--workers={WORKERS}")
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
+    driver = psutil.Process(process.pid)
+    while (status := process.poll()) is None:
         with suppress(psutil.NoSuchProcess, FileNotFoundError):
             family = [driver, *driver.children(recursive=True)]
             peak = max(peak, sum(member.memory_full_info().pss for member in family))
             spilt = max(spilt, _spilt(family))
-        with suppress(psutil.TimeoutExpired):
-            driver.wait(3)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(seconds_between_looks)
     seconds = time.perf_counter() - started
+    if status:
+        sys.exit(f"{job} ended with status {status}")
     folder = OutputFolder(out)
     scores = [folder.scores(name) for name in folder.job()["trials"]]
-    inside = sum(row[3] for s in scores for row in s["rows"] if row[2] == "train_seconds")
-    return seconds, peak, spilt, inside + sum(s["evaluation_seconds"] for s in scores)
+    training = sum(row[3] for s in scores for row in s["rows"] if row[2] == "train_seconds")
+    return Run(seconds, training + sum(s["evaluation_seconds"] for s in scores), peak, spilt)
 
 
 def _spilt(family):
@@ -38,17 +62,58 @@ def _spilt(family):
     return sum(p.stat().st_size for s in sessions for p in s.glob("ray_spilled_objects*/*"))
 
 
-def memory(job, scratch, overrides):
-    overrides = ["layers=all", "seeds=1", "probes=[dep_depth]", *overrides]
-    _, peak, spilt, _ = watch(job, scratch / "memory", overrides)
-    yield "peak memory of all processes", f"{peak / 1e9:.1f} GB; {spilt / 1e9:.1f} GB spilt"
+def memory(options, scratch):
+    run = watch(QUICK, scratch, ["layers=all", "seeds=1", "probes=dep_depth", *options.overrides])
+    yield (
+        "memory of all processes, over all layers",
+        "8 GB, no spilling",
+        f"{run.peak / 1e9:.1f} GB; {run.spilt / 1e9:.1f} GB spilt",
+    )
 
 
-def overhead(scratch, trials):
-    """What a run spends outside its trials: start-up, Ray, files, the report and MLflow."""
-    build_model(scratch / "model")
-    (scratch / "a.conllu").write_text(generate_conllu(12))
-    job = f"model: model\ntreebank: a.conllu\nseeds: {trials // 4}\nprobes: [dep_depth]"
-    (scratch / "job.yaml").write_text(job)
-    seconds, _, _, inside = watch(scratch / "job.yaml", scratch / "overhead", ["--workers=2"])
-    yield f"overhead a trial, of {trials:,}", f"{(seconds - inside / 2) / trials:.3f} s"
+def utilisation(options, scratch):
+    """Column A of Table 1: eight objectives and six seeds, on five layers."""
+    table = yaml.safe_load((ROOT / "jobs/table1.yaml").read_text())
+    table["probes"] = [entry for entry in table["probes"] if entry["preset"] == "A"]
+    job, out = scratch / "job.yaml", scratch / "out"
+    job.write_text(yaml.safe_dump(table))
+    needs = Needs(make_plan(job, out, options.overrides), Execution(workers=WORKERS))
+    if needs.shards:
+        sys.exit("the vectors are not cached; run the part `memory` first")
+    estimate, run = job_seconds(needs), watch(job, out, options.overrides, 20)
+    yield (
+        f"{len(needs.trials)} trials on {WORKERS} workers",
+        "85% of the cores' time in trials",
+        f"{run.in_trials / WORKERS / run.seconds:.0%} of {run.seconds:.0f} s",
+    )
+    yield "`--dry-run` on that job", "within a factor of 2", f"{estimate:.0f} s"
+
+
+def _tiny(scratch, sentences, trials):
+    folder = scratch / f"{sentences}-{trials}"
+    build_model(folder / "model")
+    (folder / "a.conllu").write_text(generate_conllu(sentences))
+    job = {"model": "model", "treebank": "a.conllu", "seeds": trials // (LAYERS + 1)}
+    (folder / "job.yaml").write_text(yaml.safe_dump(job | {"probes": ["dep_distance"]}))
+    return watch(folder / "job.yaml", folder / "out", [], 4, ORTHORAY_CACHE=str(folder / "cache"))
+
+
+def _growth(small, large):
+    return (
+        f"{large.seconds / small.seconds:.1f}x the time ({large.seconds:.0f} s), "
+        f"{large.peak / small.peak:.1f}x the memory ({large.peak / 1e9:.1f} GB)"
+    )
+
+
+def many_trials(options, scratch):
+    """Overhead is all that a run spends outside trials: start-up, Ray, files, report and MLflow."""
+    trials = options.trials
+    small, large = (_tiny(scratch, 12, count) for count in (trials // 10, trials))
+    overhead = (large.seconds - large.in_trials / WORKERS) / trials
+    yield f"overhead a trial, of {trials:,} tiny ones", "under 0.1 s", f"{overhead:.3f} s"
+    yield f"{trials // 10:,} to {trials:,} tiny trials", _TENFOLD, _growth(small, large)
+
+
+def many_sentences(_, scratch):
+    small, large = (_tiny(scratch, count, LAYERS + 1) for count in (5_000, 50_000))
+    yield "5,000 to 50,000 sentences, tiny model", _TENFOLD, _growth(small, large)

@@ -1,23 +1,35 @@
-"""The solvers against the paper's equations under autograd, on one layer and the same threads."""
+"""The solvers against the paper's equations under autograd, on the same vectors and threads."""
 
 import time
-from dataclasses import replace
 from itertools import islice
 
 import torch
 
+import orthoray
+from orthoray.job.presets import PAPER_OBJECTIVES
 from orthoray.probes.axes import prepare
 from orthoray.probes.data import Split
 from orthoray.probes.paper import PaperSolver
 from orthoray.probes.settings import Settings
+from orthoray.runner import make_plan
 from orthoray.sweep.trial import TrialData, run_trial
+from tests.benchmarks.jobs import QUICK
 from tests.literal import LiteralSolver
 
+LEVEL = 0.003
+"""A time counts only if dev ρ is at most this far below the `paper` solver's."""
+DISTANCE = ["probes=dep_distance", "layers=17"]
+JOINT = ["probes=E", "layers=16", "lexical_pairs=published"]
 
-def load_layer(plan, layer):
+
+def load_layer(overrides, scratch):
+    plan = make_plan(QUICK, scratch, overrides)
+    [layer] = plan.file.job.layers
+    if any(entry.missing([layer]) for entry in plan.inputs.entries.values()):
+        orthoray.run(QUICK, scratch, [*overrides, "seeds=1", "probes=dep_depth"])
     return {
         name: Split(
-            torch.from_numpy(plan.entries["pretrained"][name].read(layer, plan.inputs.kept[name])),
+            torch.from_numpy(plan.inputs.entries[name].read(layer, plan.inputs.kept[name])),
             split.lengths,
             {objective: torch.from_numpy(gold) for objective, gold in split.gold.items()},
             punctuation=split.punctuation,
@@ -40,43 +52,58 @@ def step_seconds(splits, objective, steps):
     return [total / steps for total in totals]
 
 
-def trial(data, **settings):
-    """Figures of a whole trial."""
-    [outcome] = run_trial(Settings(**settings), data)
-    rows = {tuple(row[:3]): row[3] for row in outcome.scores["rows"]}
-    return {
-        "seconds": rows["", "", "train_seconds"],
-        "evaluation": outcome.scores["evaluation_seconds"],
-        "steps": outcome.probe.curves["step"][-1],
-        "spearman": rows["dep_distance", "dev", "spearman"],
-    }
-
-
-def measure(plan, layer, steps, paper_trial):
-    splits = load_layer(plan, layer)
-    baselines = {}
-    for objective in ("dep_distance", "dep_depth"):
-        baselines[objective], ours = step_seconds(splits, objective, steps)
-        yield (
-            f"`paper`, a step of {objective}",
-            f"{1000 * ours:.0f} ms against {1000 * baselines[objective]:.0f} ms: "
-            f"{baselines[objective] / ours:.1f}x",
-        )
-
-    data = TrialData(splits, None, frozenset(), [])
+def fast_trial(splits, objectives):
+    """Seconds for the layer's axes, the whole trial and its evaluation; and dev ρ."""
     started = time.perf_counter()
     prepared = prepare(splits["train"].vectors, splits["dev"].vectors)
-    yield "principal axes, once a layer", f"{time.perf_counter() - started:.0f} s"
-    fast = trial(replace(data, prepared=prepared), objectives=("dep_distance",))
-    share = fast["evaluation"] / (fast["seconds"] + fast["evaluation"])
-    yield "`fast`, dep_distance", f"{fast['seconds']:.0f} s, dev ρ {fast['spearman']:.4f}"
-    yield "evaluation, every metric", f"{fast['evaluation']:.1f} s: {share:.0%} of that trial"
+    ready = time.perf_counter()
+    data = TrialData(splits, prepared, frozenset(["rnd_depth", "rnd_distance"]), [])
+    [outcome] = run_trial(Settings(objectives=objectives), data)
+    seconds, scores = time.perf_counter() - ready, outcome.scores
+    dev = {row[0]: row[3] for row in scores["rows"] if row[1:3] == ["dev", "spearman"]}
+    return ready - started, seconds, scores["evaluation_seconds"], dev
 
-    paper = paper_trial or trial(data, objectives=("dep_distance",), solver="paper")
-    baseline = paper["steps"] * baselines["dep_distance"]
-    level = fast["spearman"] >= paper["spearman"] - 0.003
-    yield "`paper`, dep_distance", f"{paper['steps']:,} steps, dev ρ {paper['spearman']:.4f}"
-    yield (
-        "`fast` against the baseline, extrapolated",
-        f"{baseline / fast['seconds']:.0f}x" if level else "does not count: ρ is over .003 lower",
-    )
+
+def paper_trial(overrides, out):
+    """The steps that the `paper` solver takes to stop, and dev ρ. A finished trial is reused."""
+    rows = orthoray.run(QUICK, out, [*overrides, "seeds=1", "solver=paper"]).results
+    dev = rows.query("split == 'dev' and metric == 'spearman' and objective.str[:3] != 'rnd'")
+    steps = orthoray.Probe.load(out / "trials" / rows["trial"].iloc[0]).curves["step"][-1]
+    return steps, dict(zip(dev["objective"], dev["value"], strict=True))
+
+
+def _speed_up(steps, step, seconds, dev, paper_dev):
+    ratio = f"{steps * step / seconds:.0f}x: {seconds:.0f} s against {steps:,} steps, extrapolated"
+    if paper_dev is None:
+        return f"{ratio}; not counted: the steps are assumed, and ρ is not compared"
+    name = min(paper_dev, key=lambda name: dev[name] - paper_dev[name])
+    verdict = "" if dev[name] >= paper_dev[name] - LEVEL else "not counted: "
+    return f"{ratio}; {verdict}dev ρ of {name} {dev[name]:.4f} against {paper_dev[name]:.4f}"
+
+
+def measure(options, scratch):
+    steps, paper_dev = paper_trial([*DISTANCE, *options.overrides], options.keep / "distance")
+    splits, baseline = load_layer(options.overrides, scratch), {}
+    for objective, target in (("dep_distance", "12x"), ("dep_depth", "3.3x")):
+        theirs, ours = step_seconds(splits, objective, options.steps)
+        baseline[objective] = theirs
+        times = f"{1000 * ours:.0f} ms against {1000 * theirs:.0f} ms"
+        yield f"`paper`, a step of {objective}", target, f"{theirs / ours:.1f}x: {times}"
+
+    axes, seconds, evaluation, dev = fast_trial(splits, ("dep_distance",))
+    result = _speed_up(steps, baseline["dep_distance"], seconds, dev, paper_dev)
+    yield "`fast`, a whole dep_distance trial", "600x", result
+    shares = [f"{evaluation / seconds:.0%} of dep_distance"]
+    _, seconds, evaluation, _ = fast_trial(splits, ("dep_depth",))
+    shares.append(f"{evaluation / seconds:.0%} of dep_depth")
+
+    joint = [*JOINT, *options.overrides]
+    steps, paper_dev = steps * len(PAPER_OBJECTIVES), None  # As many epochs as dep_distance.
+    if options.paper_e:
+        steps, paper_dev = paper_trial(joint, options.keep / "joint")
+    _, seconds, evaluation, dev = fast_trial(load_layer(joint, scratch), PAPER_OBJECTIVES)
+    step = sum(baseline.values()) / 2  # Half of E's batches are distances.
+    yield "`fast`, a whole trial of E", "700x", _speed_up(steps, step, seconds, dev, paper_dev)
+    shares.append(f"{evaluation / seconds:.0%} of E")
+    yield "evaluation, every metric", "under 15% of a `fast` trial", ", ".join(shares)
+    yield "principal axes, once a layer", "", f"{axes:.0f} s"

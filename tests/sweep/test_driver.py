@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import orthoray
+from orthoray.corpus.reader import read_conllu
 from orthoray.embeddings.cache import Entry
 from orthoray.output.folder import OutputFolder
 from orthoray.probes.settings import Settings
@@ -94,6 +95,21 @@ def test_a_trial_that_diverges_is_recorded_and_the_others_finish(
     assert len(train(job, tmp_path / "out").failed) == len(finished) == 2
     assert dates(tmp_path / "out") == finished
     assert not failed.items() & dates(tmp_path / "out", "unfinished/*").items()
+
+
+def test_awkward_sentences_get_a_vector_a_word_and_no_nan_reaches_a_mean(
+    data, train, write_job, treebank, tmp_path
+):
+    names = ("degenerate", "punct_no_xpos", "space_in_form", "zero_piece_last", "mwt", "empty_node")
+    odd = "".join((data / f"awkward/{name}.conllu").read_text() for name in names)
+    (tmp_path / "a.conllu").write_text(odd + treebank.read_text())
+    files = {"train": "a.conllu", "dev": "a.conllu", "test": "a.conllu"}
+    job = write_job(tmp_path, "layers: 1\nseeds: 2\nprobes: [B]", treebank=files)
+    results = train(job, tmp_path / "out", ["probes.0.objectives=[dep_depth,dep_distance]"])
+    words = results.job["treebank"]["splits"]["test"]["words"]
+    assert words == sum(map(len, read_conllu(tmp_path / "a.conllu")))
+    assert (results.finished, results.failed) == (2, {})
+    assert results.summary[["mean", "std"]].notna().all(axis=None)
 
 
 def test_running_out_of_memory_is_a_failure_with_its_cause(monkeypatch):

@@ -1,0 +1,1 @@
+"""Makes the tables and the figure of docs/reproduction.md from small summaries of the runs."""
