@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
@@ -88,7 +89,8 @@ def cli(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def cluster(isolated):
     """One Ray for all tests of this process, on loopback: a head with two CPUs and the Jobs API."""
-    with quiet():
+    # The folder holds sockets, for which pytest's paths are too long.
+    with quiet(), TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         import ray
         from ray.cluster_utils import Cluster
 
@@ -96,7 +98,9 @@ def cluster(isolated):
             head = {"num_cpus": 2, "resources": {"TPU": 0}, "object_store_memory": 300_000_000}
             head |= {"include_dashboard": True, "dashboard_port": free_port(), "num_gpus": 0}
             head["dashboard_agent_listen_port"] = free_port()  # Each pytest process has a Ray.
-            started = Cluster(initialize_head=True, head_node_args=head)
+            started = Cluster(initialize_head=True, head_node_args=head | {"temp_dir": folder})
+        # As `ray start` does. Or a submitted job joins whichever Ray it finds on this machine.
+        Path(folder, "ray_current_cluster").write_text(started.address)
         ray.init(started.address, log_to_driver=False, logging_level="error")
         yield started
         ray.shutdown()

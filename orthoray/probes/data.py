@@ -105,7 +105,7 @@ class Group(NamedTuple):
     """The positions of `words.flatten()` that are not padding."""
 
     def pad(self, packed: Float[Tensor, "batch_word rank"]) -> Float[Tensor, "sentence word rank"]:
-        return packed.index_select(0, self.words.flatten()).unflatten(0, self.words.shape)
+        return packed.index_select(0, self.words.flatten()).view(*self.words.shape, packed.shape[1])
 
     def unpad(self, padded: Float[Tensor, "sentence word rank"]) -> Float[Tensor, "position rank"]:
         return padded.flatten(0, 1).index_select(0, self.real)

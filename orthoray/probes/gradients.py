@@ -41,7 +41,7 @@ def gradients(
 
     `shares` weigh the objectives in the gradient of z, which they have in common.
     """
-    shares = torch.ones_like(d[:, 0]) if shares is None else shares
+    shares = d.new_ones(len(d)) if shares is None else shares
     parts, dd = [], torch.empty_like(d)
     for distances, euclidean in ((False, _l2_depths), (True, _l2_distances)):
         if rows := [i for i, name in enumerate(objectives) if is_distance(name) == distances]:

@@ -1,12 +1,15 @@
 """Plant a tree in a hidden subspace: the probe must find it, and must not once it is taken away."""
 
+import numpy as np
 import pytest
 import torch
 
 import orthoray
 from orthoray.probes import fast
+from orthoray.probes.paper import PaperSolver
 from orthoray.probes.recipe import Recipe
-from tests.planted import plant
+from orthoray.probes.settings import Settings
+from tests.planted import plant, random_split
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +79,16 @@ def test_sparsity_leaves_just_the_planted_dimensions_and_too_much_leaves_none(pl
     for strength, dimensions in ((0.02, 7), (1000, 0)):
         probe = orthoray.fit(planted.vectors, distances=planted.distances(), lambda_s=strength)
         assert probe.selected().sum() == dimensions
+
+
+def test_paper_goes_on_when_no_scaling_weight_is_left():
+    split = random_split([5, 7])
+    solver = PaperSolver(Settings(objectives=("dep_distance",), solver="paper"), split, split)
+    solver.scales[0].zero_()
+    loss = solver.step(0, np.arange(2))
+    assert float(loss) == pytest.approx(
+        np.mean([part.mean() for part in split.gold["dep_distance"].split([25, 49])])
+    )
 
 
 @pytest.mark.parametrize(
