@@ -30,6 +30,8 @@ class Split:
     rows: Indices | None = None
     """The row of `vectors` for each word, where only some rows are in use."""
     punctuation: NDArray[np.bool_] | None = None
+    draws: NDArray[np.float64] | None = None
+    """How often each sentence comes up in a pass, on average, where that is not once."""
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -44,12 +46,12 @@ class Split:
 
     @cached_property
     def weights(self) -> dict[str, Float[Tensor, " sentence"]]:
-        """Per objective, one over each sentence's number of targets."""
-        weights = {}
+        """Per objective, one over each sentence's number of targets, and over its draws."""
+        weights, draws = {}, 1 if self.draws is None else self.draws
         for objective, known in self._known.items():
             starts = self.pair_starts if is_distance(objective) else self.word_starts
             counts = np.add.reduceat(known, starts, dtype=np.int64)
-            weights[objective] = self.on_device(1 / np.maximum(counts, 1).astype(np.float32))
+            weights[objective] = self.on_device((1 / draws / np.maximum(counts, 1)).astype("f4"))
         return weights
 
     @cached_property
@@ -65,6 +67,22 @@ class Split:
         cost = np.maximum(self.lengths[order] ** 2, 2**20 // sentences)
         part = np.cumsum(cost) // 2**20
         return (Batch(self, order[part == number]) for number in np.unique(part))
+
+    def shuffled(self, random: np.random.Generator) -> Indices:
+        """The sentences of one pass. Each comes up its `draws` times, rounded up or down."""
+        if self.draws is None:
+            return random.permutation(len(self))
+        places = np.arange(len(self)) + random.random()
+        return random.permutation(np.searchsorted(np.cumsum(self.draws)[:-1], places, "right"))
+
+    def favouring_short_sentences(self) -> "Split":
+        """Long sentences are drawn less and weigh more, so the expected loss is unchanged.
+
+        All sentences count alike in the loss, yet a long one costs more: this gives a gradient of
+        the same precision from fewer words.
+        """
+        draws = np.maximum(self.lengths, 8) ** -0.5
+        return replace(self, draws=draws / draws.mean())
 
     def without_idle_words(self) -> "Split":
         """Only the words, and sentences, that have a target. The loss per sentence is unchanged."""

@@ -7,7 +7,7 @@ here depends on their scale. The constants were chosen on EWT's dev split, with 
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, islice
+from itertools import chain, count, islice
 
 import numpy as np
 import torch
@@ -52,17 +52,18 @@ class FastSolver:
         prepared: Prepared | None,
         recipe: Recipe,
     ) -> None:
-        self.settings, self.recipe = settings, recipe
+        if prepared is not None:
+            train, dev = replace(train, vectors=prepared.train), replace(dev, vectors=prepared.dev)
+        self.train, self.dev = train.without_idle_words(), dev.without_idle_words()
+        if any(map(is_distance, settings.objectives)):
+            self.train = self.train.favouring_short_sentences()
+        self.settings = settings
+        self.recipe = recipe.for_targets_on(self.train.lengths.sum() / train.lengths.sum())
+        self.steps, self.done = self.recipe.steps(len(self.train)), 0
+
         self._random = np.random.default_rng(settings.seed)
         self.v: Tensor | None = None
-        if prepared is None:
-            shape = self._start_unrotated(train)
-        else:
-            train, dev = replace(train, vectors=prepared.train), replace(dev, vectors=prepared.dev)
-            shape = self._start_rotation(prepared)
-        self.train, self.dev = train.without_idle_words(), dev.without_idle_words()
-        self.steps, self.done = recipe.steps(len(self.train)), 0
-
+        shape = self._start_unrotated(train) if prepared is None else self._start_rotation(prepared)
         size = self._starting_sizes(shape)
         self.d = size * train.on_device(self._random.uniform(0.5, 1.5, size.shape).astype("f4"))
         self._d_rate, self._d_adam = size * _SCALING_RATE[settings.kind], Adam(self.d)
@@ -154,11 +155,9 @@ class FastSolver:
         return int(self.d.any(0).sum()) > _CROWDED * self.recipe.rank
 
     def epochs(self, earlier_steps: int = 0) -> Iterator[Epoch]:
-        sentences = len(self.train)
-        orders = (self._random.permutation(sentences) for _ in count())
-        batches = (
-            b for order in orders for b in np.array_split(order, self.recipe.batches(sentences))
-        )
+        per_pass = self.recipe.batches(len(self.train))
+        passes = (np.array_split(self.train.shuffled(self._random), per_pass) for _ in count())
+        batches = chain.from_iterable(passes)
         for left in range(self.recipe.epochs, 0, -1):
             losses = list(map(self.step, islice(batches, (self.steps - self.done) // left)))
             self._prune()

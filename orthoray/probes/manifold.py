@@ -17,10 +17,19 @@ def tangent(v: Matrix, gradient: Matrix) -> Matrix:
 
 
 def retract(v: Matrix) -> Matrix:
-    """A Newton-Schulz step towards orthonormal columns, V(3I - VᵀV)/2, which squares the error."""
-    correction = gram(v).mul_(-0.5)
-    correction.diagonal().add_(1.5)
-    return product(v, correction)
+    """Back to orthonormal columns, by a Newton-Schulz step: V(3I - VᵀV)/2 squares the error.
+
+    That treats all columns alike, so where they fill most of the space, several can get stuck in
+    sharing one direction. There the Q of V = QR is taken, which gives it to the first of them.
+    """
+    width, rank = v.shape
+    if 2 * rank <= width:
+        correction = gram(v).mul_(-0.5)
+        correction.diagonal().add_(1.5)
+        return product(v, correction)
+    r = torch.linalg.cholesky_ex(gram(v), upper=True).L
+    identity = torch.eye(rank, dtype=r.dtype, device=r.device)
+    return product(v, torch.linalg.solve_triangular(r, identity, upper=True))
 
 
 class Adam:

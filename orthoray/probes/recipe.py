@@ -1,7 +1,7 @@
 """The size of a `fast` fit. Apart from the solver, so that planning needs no torch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orthoray.probes.settings import Settings, is_distance
 
@@ -13,11 +13,15 @@ _LEAST_STEPS, _MOST_PASSES = 600, 20
 class Recipe:
     rank: int
     """Columns of V to start with."""
-    epochs: int = 5
-    rate: float = 0.224
+    epochs: int = 6
+    rate: float = 0.19
     """V's step, as a share of a typical entry of V: 1 / √width."""
-    grace: float = 0.4
+    grace: float = 0.33
     """For this share of the steps no weight may die and λ_S waits, as V turns to what matters."""
+
+    def for_targets_on(self, share: float) -> "Recipe":
+        """Where only this share of the words has targets, a step is cheaper and noisier."""
+        return self if share > 0.5 else replace(self, epochs=2 * self.epochs, rate=self.rate / 2)
 
     def batches(self, sentences: int) -> int:
         """Per pass over the data. A small treebank gets smaller batches, down to the paper's."""
@@ -32,11 +36,11 @@ class Recipe:
 
 def recipe_for(settings: Settings) -> Recipe:
     if len(settings.objectives) > 2:
-        return Recipe(rank=384, epochs=6, rate=0.16)
+        return Recipe(rank=384, rate=0.16, grace=0.4)
     if any(map(is_distance, settings.objectives)):
         return Recipe(rank=192)
     # Under a longer grace, idle columns of a depth probe would still be alive at half time.
-    return Recipe(rank=128, epochs=4, grace=0.15)
+    return Recipe(rank=128, epochs=4, rate=0.224, grace=0.15)
 
 
 def columns(settings: Settings, width: int) -> int:

@@ -41,7 +41,9 @@ def solver_on(device, settings):
         solver = PaperSolver(settings, moved(split, device), split)
         return lambda: solver.step(len(settings.objectives) - 1, np.arange(4))
     prepared = None if settings.kind == "scaling" else prepare(split.vectors, split.vectors)
-    solver = moved(FastSolver(settings, split, split, prepared, recipe_for(settings)), device)
+    solver = FastSolver(settings, split, split, prepared, recipe_for(settings))
+    assert solver.train.weights
+    moved(solver, device)
     return lambda: solver.step(np.arange(4))
 
 

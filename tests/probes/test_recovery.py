@@ -72,7 +72,8 @@ def test_a_joint_probe_separates_two_structures():
     probe = orthoray.fit(two.vectors, distances=targets, lambda_s=0.01)
     for name, subspace in zip(("a_distance", "b_distance"), two.subspaces, strict=True):
         assert share_inside(probe, name, subspace) > 0.98
-    assert probe.selected("a_distance").sum() == 7
+        weights = probe.scaling[name].abs()
+        assert (weights > 0.3 * weights.max()).sum() == 7
 
 
 def test_sparsity_leaves_just_the_planted_dimensions_and_too_much_leaves_none(planted):

@@ -108,6 +108,17 @@ def test_leaving_out_idle_words_leaves_the_loss_alone():
     torch.testing.assert_close(*totals)
 
 
+@pytest.mark.parametrize("objective", BOTH)
+def test_favouring_short_sentences_leaves_the_expected_loss_alone(objective):
+    split, random = random_split([*LENGTHS, 60], masked=0.2), np.random.default_rng(0)
+    favouring = split.favouring_short_sentences()
+    passes = np.concatenate([favouring.shuffled(random) for _ in range(300)])
+    assert split.lengths[passes].mean() < 0.8 * split.lengths.mean()
+    drawn, whole = Batch(favouring, passes), Batch(split, np.arange(len(split)))
+    found, expected = (loss(batch.vectors, batch, objective) for batch in (drawn, whole))
+    assert float(found) == pytest.approx(float(expected), rel=0.02)
+
+
 def test_distances_hold_far_from_the_origin():
     y = normal(2, 7, 5)
     torch.testing.assert_close(
@@ -122,6 +133,8 @@ def test_the_manifold_steps():
     moved = v + 0.01 * step
     u, _, vh = torch.linalg.svd(moved, full_matrices=False)
     torch.testing.assert_close(retract(moved), u @ vh)
+    q, r = torch.linalg.qr(moved[:8])
+    torch.testing.assert_close(retract(moved[:8]), q * r.diagonal().sign())
 
 
 @pytest.mark.parametrize("threads", [1, 2])
