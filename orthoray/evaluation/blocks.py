@@ -14,6 +14,7 @@ from orthoray.probes.data import Split
 from orthoray.probes.geometry import squared_distances, squared_norms
 from orthoray.probes.probe import Probe
 from orthoray.probes.settings import is_distance
+from orthoray.products import product
 
 Values = NDArray[np.float32]
 _MOST_WORDS = 4096
@@ -36,7 +37,12 @@ class Block:
         return ~self.split.punctuation[self.words]
 
     def rotated(self, probe: Probe) -> Float[Tensor, "sentence word rank"]:
-        return probe.rotate(self.split.vectors[self.split.on_device(self.words)])
+        vectors = self.split.vectors.index_select(0, self.split.on_device(self.words.ravel()))
+        if probe.basis is not None and probe.basis.dtype == torch.float:
+            rotated = product(probe.checked(vectors), probe.basis.detach())
+        else:
+            rotated = probe.rotate(vectors)
+        return rotated.view(*self.words.shape, rotated.shape[1])
 
     def gold(self, objective: str) -> Values:
         count, n = len(self.sentences), self.length
@@ -62,6 +68,7 @@ def predict(
     scales = probe.scales[probe.objectives.index(objective)]
     kept = scales.nonzero()[:, 0] if dimensions is None else torch.from_numpy(dimensions)
     kept = kept.to(scales.device)
-    y = rotated.index_select(-1, kept) * scales[kept]
+    y = rotated.flatten(0, 1).index_select(1, kept)  # Several times slower on three axes.
+    y = y.mul_(scales[kept]).view(*rotated.shape[:2], len(kept))
     measure = squared_distances if is_distance(objective) else squared_norms
     return measure(y, probe.settings.p).cpu().numpy()

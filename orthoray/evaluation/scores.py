@@ -74,11 +74,21 @@ def _summed_loss(predicted: Values, gold: Values) -> float:
     return float((np.nansum(errors, 1) / np.maximum((~np.isnan(errors)).sum(1), 1)).sum())
 
 
+def _without_idle_columns(probe: Probe, objectives: Sequence[str]) -> Probe:
+    if probe.basis is None:
+        return probe
+    used = probe.scales[[probe.objectives.index(name) for name in objectives]].any(0)
+    thinner = Probe(probe.settings, probe.basis[:, used], probe.scales[:, used], probe.unit)
+    thinner.origin = probe.origin
+    return thinner
+
+
 def score(
     probe: Probe, split: Split, objectives: Sequence[str] | None = None, ablate: bool = False
 ) -> dict[str, dict[str, float]]:
     """Per objective, each metric that is defined. `ablate` adds the scores of smaller subspaces."""
     objectives = objectives or probe.objectives
+    probe = _without_idle_columns(probe, objectives)
     subspaces = {name: ablations(probe, name) if ablate else {} for name in objectives}
     means: dict[tuple[str, str, int], _MeanOverLengths] = defaultdict(_MeanOverLengths)
     scores: dict[str, dict[str, float]] = {name: {"loss": 0.0} for name in objectives}

@@ -77,13 +77,17 @@ class Probe(nn.Module):
         scales = self.scales[self.objectives.index(self._only(objective))]
         return self._padded(scales).abs() * self.unit > SELECTED
 
-    def rotate(self, vectors: Float[Tensor, "*word width"]) -> Float[Tensor, "*word rank"]:
+    def checked(self, vectors: Float[Tensor, "*word width"]) -> Float[Tensor, "*word width"]:
+        """The vectors in the probe's precision, if they have its width."""
         if vectors.shape[-1] != self.width:
             raise InputError(
                 f"this probe takes vectors of width {self.width}, not {vectors.shape[-1]}; "
                 f"it was fitted on {self.origin.get('model', 'other vectors')}"
             )
-        vectors = vectors.to(self.scales.dtype)
+        return vectors.to(self.scales.dtype)
+
+    def rotate(self, vectors: Float[Tensor, "*word width"]) -> Float[Tensor, "*word rank"]:
+        vectors = self.checked(vectors)
         return vectors if self.basis is None else vectors @ self.basis
 
     def forward(
