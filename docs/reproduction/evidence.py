@@ -53,7 +53,7 @@ def summary(job: str) -> pd.DataFrame:
 def beside_published(job: str, table: str) -> pd.DataFrame:
     """The published table's cells that the job has, with `published` and `difference`."""
     published = pd.read_csv(HERE / "published.csv").query("table == @table")
-    rows = published.dropna(axis="columns").merge(summary(job))
+    rows = published.dropna(axis="columns").merge(summary(job)).astype({"layer": int})
     return rows.assign(difference=rows["mean"] - rows["published"])
 
 

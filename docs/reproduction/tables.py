@@ -120,4 +120,4 @@ def runs() -> str:
         else:
             minutes = (timed["mean"] * timed["n"]).sum() / 60
             lines.append([f"`jobs/{job}.yaml`", timed["n"].sum(), f"{minutes:.0f}"])
-    return markdown(["job", "trials", "minutes of one core, in training"], lines)
+    return markdown(["job", "trials", "minutes of training, summed over trials"], lines)
