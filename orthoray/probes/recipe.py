@@ -39,7 +39,7 @@ def recipe_for(settings: Settings) -> Recipe:
         return Recipe(rank=384, rate=0.16, grace=0.4)
     if any(map(is_distance, settings.objectives)):
         # Under λ_S, longer steps gather the same ρ into fewer columns.
-        return Recipe(rank=192, rate=0.26) if settings.lambda_s else Recipe(rank=192)
+        return Recipe(rank=192, rate=0.36) if settings.lambda_s else Recipe(rank=192)
     # Under a longer grace, idle columns of a depth probe would still be alive at half time.
     return Recipe(rank=128, epochs=4, rate=0.224, grace=0.15)
 
