@@ -74,6 +74,7 @@ def test_a_joint_probe_separates_two_structures():
         assert share_inside(probe, name, subspace) > 0.98
         weights = probe.scaling[name].abs()
         assert (weights > 0.3 * weights.max()).sum() == 7
+    assert probe.selected("a_distance").sum() == 7
 
 
 def test_sparsity_leaves_just_the_planted_dimensions_and_too_much_leaves_none(planted):
