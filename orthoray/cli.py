@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from orthoray import __version__
 from orthoray.errors import InputError, RunError
+from orthoray.interrupts import interruptible
 
 app = typer.Typer(
     help="Which structures does a language model encode, in which layers and dimensions?",
@@ -88,7 +89,8 @@ def run(
         needs.check()
         return
     try:
-        analysis = runner.execute(plan, execution)
+        with interruptible():
+            analysis = runner.execute(plan, execution)
     except KeyboardInterrupt:
         _stop(130, "interrupted. What had finished is kept; the same command resumes.")
     print_summary(analysis)

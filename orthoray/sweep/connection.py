@@ -1,9 +1,7 @@
 """Getting a Ray to work with: the caller's, a cluster's, or one of our own."""
 
 import logging
-import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -12,6 +10,7 @@ from orthoray.errors import InputError, first_line
 from orthoray.sweep.local_ray import environment, private_home, quiet
 from orthoray.sweep.needs import Needs
 from orthoray.sweep.reaper import reaper
+from orthoray.sweep.signals import own_signal_handlers
 
 _DRIVER = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or `uv run` uploads the working directory.
@@ -43,7 +42,6 @@ def connect(needs: Needs) -> Iterator[bool]:
         if ray_is_running():
             yield False
             return
-        on_sigterm = signal.getsignal(signal.SIGTERM)
         if execution.cluster is None:
             stack.enter_context(quiet())
             marked = stack.enter_context(reaper())
@@ -52,7 +50,7 @@ def connect(needs: Needs) -> Iterator[bool]:
         stack.callback(ray.shutdown)
         options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
         if execution.cluster is None:
-            with private_home() as real_home, environment(marked):
+            with private_home() as real_home, environment(marked), own_signal_handlers():
                 ray.init(
                     "local",
                     num_cpus=needs.workers * execution.threads,
@@ -65,14 +63,13 @@ def connect(needs: Needs) -> Iterator[bool]:
                 )
         else:
             try:
-                ray.init(execution.cluster, runtime_env={"env_vars": _WORKER}, **options)
+                with own_signal_handlers():
+                    ray.init(execution.cluster, runtime_env={"env_vars": _WORKER}, **options)
             except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 raise InputError(
                     f"--address: cannot join {execution.cluster} ({first_line(error)}); "
                     "check that the cluster is up, and its token"
                 ) from None
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_sigterm)  # ray.init has replaced it.
         yield execution.cluster is None
 
 

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 
@@ -20,6 +21,16 @@ def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def without_ray():
+    """The environment less what the tests' own Ray has set."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    return kept | {"RAY_worker_niceness": "0"}
+
+
+def has(family, name):
+    return any(name in member.name() for member in family)
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -31,19 +42,19 @@ def test_ending_the_driver_loses_nothing_and_leaves_nothing(
     reference, train, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
     out, addresses = tmp_path / "out", []
-    moments = {
-        signal.SIGINT: lambda family: any("raylet" in member.name() for member in family),
-        signal.SIGKILL: lambda _: any(tmp_path.glob("cache/embeddings/*/*/layer-*/0*")),
-        signal.SIGTERM: lambda _: dates(out),
-    }
-    for ending, reached in moments.items():
+    moments = [
+        (signal.SIGINT, lambda family: has(family, "raylet")),
+        (signal.SIGTERM, lambda family: has(family, "raylet")),  # Inside ray.init.
+        (signal.SIGKILL, lambda _: any(tmp_path.glob("cache/embeddings/*/*/layer-*/0*"))),
+        (signal.SIGTERM, lambda _: dates(out)),
+    ]
+    for ending, reached in moments:
         command = [sys.executable, "-m", "orthoray", "run", reference[1], "--out", out]
         with (tmp_path / "log").open("w") as log:
             driver = psutil.Popen(
                 [*command, "--workers", "1"],
-                env=environment,
+                env=without_ray(),
                 cwd=ROOT,
                 stderr=log,
                 preexec_fn=heed_ctrl_c,
@@ -55,11 +66,13 @@ def test_ending_the_driver_loses_nothing_and_leaves_nothing(
                 return reached(driver.children(recursive=True))
 
         wait_for(ready)
+        driver.suspend()  # Or so small a job may be over before the signal comes.
         family = driver.children(recursive=True)
         for member in [driver, *family]:
             with suppress(psutil.NoSuchProcess):
                 addresses += [a for c in member.net_connections() for a in (c.laddr, c.raddr) if a]
         driver.send_signal(ending)
+        driver.resume()
         assert driver.wait(60) == (-signal.SIGKILL if ending == signal.SIGKILL else 130)
         wait_for(lambda family=family: all(map(is_gone, family)), 30)
         assert "Traceback" not in (tmp_path / "log").read_text()
@@ -68,3 +81,17 @@ def test_ending_the_driver_loses_nothing_and_leaves_nothing(
     assert all(map(is_loopback, addresses))
     assert numbers(train(reference[1], out)) == numbers(reference[0])
     assert not list(tmp_path.rglob(".partial-*"))
+
+
+def test_the_callers_sigterm_handler_outlives_a_run(write_job, tmp_path):
+    """ray.shutdown resets SIGTERM natively, so only a real signal shows whose handler is set."""
+    script = (
+        "import signal, sys, orthoray\n"
+        "signal.signal(signal.SIGTERM, lambda *_: sys.exit(42))\n"
+        "orthoray.run(*sys.argv[1:], workers=1)\n"
+        "signal.raise_signal(signal.SIGTERM)"
+    )
+    job = write_job(tmp_path, "layers: [1]\nseeds: 1")
+    command = [sys.executable, "-c", script, job, tmp_path / "out"]
+    done = subprocess.run(command, env=without_ray(), cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 42, done.stderr
