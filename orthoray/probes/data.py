@@ -5,7 +5,7 @@ small per-sentence distance matrices are padded, in groups of like length. Index
 on the host, so that a GPU is never waited for.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -60,6 +60,9 @@ class Split:
 
     def on_device(self, array: NDArray[np.generic]) -> Tensor:
         return torch.from_numpy(array).to(self.vectors.device, non_blocking=True)
+
+    def only(self, objectives: Iterable[str]) -> "Split":
+        return replace(self, gold={name: self.gold[name] for name in objectives})
 
     def in_order(self, sentences: int = 256) -> Iterator["Batch"]:
         """All sentences, shortest first, in batches of a bounded size."""

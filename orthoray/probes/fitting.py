@@ -31,6 +31,8 @@ def epochs(
     settings: Settings, train: Split, dev: Split, prepared: Prepared | None = None
 ) -> Iterator[Epoch]:
     """Train, yielding after each epoch. The last epoch's probe is the result."""
+    # A job's splits hold the targets of all its probes, and the others' must not shape this one.
+    train, dev = train.only(settings.objectives), dev.only(settings.objectives)
     if settings.solver == "paper":
         solver = PaperSolver(settings, train, dev).epochs()
     else:

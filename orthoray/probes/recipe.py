@@ -21,7 +21,7 @@ class Recipe:
 
     def for_targets_on(self, share: float) -> "Recipe":
         """Where only this share of the words has targets, a step is cheaper and noisier."""
-        return self if share > 0.5 else replace(self, epochs=2 * self.epochs, rate=self.rate / 2)
+        return self if share > 0.5 else replace(self, epochs=4 * self.epochs, rate=self.rate / 2)
 
     def batches(self, sentences: int) -> int:
         """Per pass over the data. A small treebank gets smaller batches, down to the paper's."""

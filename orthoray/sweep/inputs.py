@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -15,6 +16,7 @@ from orthoray.embeddings.cache import CachedModel, Entry
 from orthoray.files import digest
 from orthoray.job.loading import JobFile
 from orthoray.probes.gold import pack_gold
+from orthoray.probes.settings import is_distance
 from orthoray.structures import gold_values, structure_of
 from orthoray.structures.census import objections
 
@@ -90,6 +92,14 @@ class Inputs:
 
     def words(self, *splits: str) -> int:
         return sum(int(self.corpus.splits[split].lengths.sum()) for split in splits)
+
+    @cached_property
+    def coverage(self) -> dict[str, float]:
+        """Per objective, roughly the share of the training words that have a target."""
+        return {
+            name: float(1 - np.isnan(gold).mean()) ** (0.5 if is_distance(name) else 1)
+            for name, gold in self.corpus.splits["train"].gold.items()
+        }
 
     def _check_served(self, objectives: list[str]) -> None:
         for split, sentences in self.sentences.items():

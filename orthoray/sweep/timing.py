@@ -30,9 +30,10 @@ def trial_flops(plan: Plan, settings: Settings) -> float:
         step = 3 * width**3 * settings.penalised + 100 * width**2 + 3e7
         epoch = words * (projection * objectives + losses) + sentences / 12 * objectives * step
         return _PAPER_EPOCHS * epoch + scoring
-    recipe = recipe_for(settings)
+    share = max(plan.inputs.coverage[name] for name in settings.objectives)
+    recipe = recipe_for(settings).for_targets_on(share)
     step = (7 * rank + 150) * projection / 4 + 3e7 * objectives
-    step += words / recipe.batches(sentences) * (projection + losses)
+    step += share * words / recipe.batches(sentences) * (projection + losses)
     return recipe.steps(sentences) * step * _SURVIVING + scoring
 
 

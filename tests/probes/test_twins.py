@@ -1,11 +1,14 @@
 """Hand-derived gradients and steps against autograd on the paper's equations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from orthoray.probes import geometry, paper
 from orthoray.probes.data import Batch
+from orthoray.probes.fitting import epochs
 from orthoray.probes.gradients import gradients
 from orthoray.probes.loss import loss
 from orthoray.probes.manifold import retract, tangent
@@ -106,6 +109,19 @@ def test_leaving_out_idle_words_leaves_the_loss_alone():
         split_losses(s, settings, normal(6, 4), normal(2, 4)) * len(s) for s in (split, smaller)
     ]
     torch.testing.assert_close(*totals)
+
+
+@pytest.mark.parametrize("solver", ["fast", "paper"])
+@pytest.mark.parametrize("objective", BOTH)
+def test_a_probe_does_not_depend_on_the_targets_of_other_probes(objective, solver):
+    sparse = random_split(LENGTHS, masked=0.7)
+    alone = replace(sparse, gold={objective: sparse.gold[objective]})
+    dense = random_split(LENGTHS).gold["dep_depth"]
+    among_others = replace(sparse, gold=alone.gold | {"pos_depth": dense})
+    settings = Settings(objectives=(objective,), solver=solver)
+    first, second = ([*epochs(settings, s, s)][-1].probe() for s in (alone, among_others))
+    assert first.curves == second.curves
+    assert torch.equal(first.scales, second.scales)
 
 
 @pytest.mark.parametrize("objective", BOTH)
