@@ -15,6 +15,7 @@ _PARTS: dict[str, Callable[[], str]] = {
     for make in (
         claims,
         tables.headline,
+        tables.lexical,
         tables.memorisation,
         tables.overlap,
         tables.runs,
