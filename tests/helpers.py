@@ -1,3 +1,4 @@
+import os
 import socket
 import time
 from pathlib import Path
@@ -27,3 +28,9 @@ def numbers(results):
 
 def dates(folder, pattern="trials/*/scores.json"):
     return {path: path.stat().st_mtime_ns for path in Path(folder).glob(pattern)}
+
+
+def without_ray():
+    """The environment less what the tests' own Ray has set."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    return kept | {"RAY_worker_niceness": "0"}

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 
 from orthoray.probes.settings import Settings
-from orthoray.sweep.needs import WINDOW, Needs
+from orthoray.sweep.needs import Needs
 from orthoray.sweep.plan import LayerKey
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.worker import prepare_task
@@ -41,7 +41,8 @@ class LayerWindow:
             n["Resources"]["object_store_memory"] for n in ray.nodes() if n["NodeID"] == here
         )
         # A cluster has more workers than one layer has trials: use what its head's store can hold.
-        self.size = WINDOW if pool.own_ray else max(1, int(0.7 * store / needs.layer_bytes))
+        fitting = max(1, int(0.7 * store / needs.layer_bytes))
+        self.size = needs.window(needs.workers) if pool.own_ray else fitting
 
     def load(self, key: LayerKey) -> Layer:
         plan, pool = self._needs.plan, self._pool

@@ -40,6 +40,9 @@ def quiet() -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",  # Some heads post once regardless.
         "RAY_AUTH_TOKEN": _TOKEN,  # Or one is written to the private HOME, where workers miss it.
+        # By default no task starts while running tasks' arguments would fill 70% of the store.
+        # Ours is sized to its layers, so the trials of one layer would wait for another's.
+        "RAY_max_task_args_memory_fraction": "1",
         "RAY_ENABLE_MAC_LARGE_OBJECT_STORE": "1",
     }
     usual = os.environ.get(_BIND_ALL, "1" if os.uname().sysname == "Linux" else "0")

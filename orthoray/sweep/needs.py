@@ -1,5 +1,6 @@
 """What the rest of a plan needs: disk and memory."""
 
+import math
 import os
 import shutil
 from collections import defaultdict
@@ -17,8 +18,6 @@ from orthoray.probes.recipe import columns
 from orthoray.sweep.execution import Execution
 from orthoray.sweep.plan import Plan
 
-WINDOW = 2
-"""Layers alive at once on one machine: the one being finished, and the next."""
 _PROCESS = 400e6
 """Python with torch, before any data."""
 _RAY = 500e6
@@ -104,8 +103,13 @@ class Needs:
     def _shard_bytes(self) -> float:
         return 2 * SHARD_WORDS * self._width * max((len(s.layers) for s in self.shards), default=0)
 
+    def window(self, workers: int) -> int:
+        """Layers alive at once on one machine: one being finished, and work for the others."""
+        per_layer = max(1, len(self.trials) / max(1, len(self.work)))
+        return min(len(self.work), 1 + max(1, math.ceil((workers - 1) / per_layer)))
+
     def store_bytes(self, workers: int) -> int:
-        held = min(WINDOW, len(self.work)) * self.layer_bytes + self._gold_bytes
+        held = self.window(workers) * self.layer_bytes + self._gold_bytes
         results = (2 * workers + 2) * max(self._shard_bytes, 4 * self._width**2)
         return int(max(held, results) / 0.75 + 100e6)  # Ray spills from 80%.
 

@@ -8,6 +8,8 @@ import pytest
 from orthoray.errors import InputError
 from orthoray.output.folder import OutputFolder
 from orthoray.runner import make_plan
+from orthoray.sweep.execution import Execution
+from orthoray.sweep.needs import Needs
 from orthoray.sweep.pool import gpu_fraction
 from tests.tiny import build_model
 
@@ -143,3 +145,11 @@ def test_trials_share_a_gpu_by_their_memory():
     assert [gpu_fraction(need, 24e9) for need in (1e9, 7e9, 20e9)] == [0.125, 0.3333, 1]
     with pytest.raises(InputError, match=r"needs 30\.0 GB of GPU memory"):
         gpu_fraction(30e9, 24e9)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "workers", "window"), [(6, 1, 2), (6, 7, 2), (1, 2, 2), (1, 3, 3), (1, 64, 4)]
+)
+def test_the_window_has_a_trial_for_every_worker(plan, seeds, workers, window):
+    needs = Needs(plan("layers=[0,1,2,3]", f"seeds={seeds}"), Execution())
+    assert needs.window(workers) == window

@@ -1,7 +1,6 @@
 """The program as users start it, with a Ray of its own, ended in every way."""
 
 import ipaddress
-import os
 import signal
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.helpers import ROOT, dates, numbers, wait_for
+from tests.helpers import ROOT, dates, numbers, wait_for, without_ray
 
 
 def is_loopback(address):
@@ -19,12 +18,6 @@ def is_loopback(address):
 def heed_ctrl_c():
     """A shell starts background jobs, these tests perhaps, with SIGINT ignored."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
-def without_ray():
-    """The environment less what the tests' own Ray has set."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-    return kept | {"RAY_worker_niceness": "0"}
 
 
 def has(family, name):
