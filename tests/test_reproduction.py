@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from docs.reproduction import evidence, tables
-from docs.reproduction.claims import claims
+from docs.reproduction.claims import claims, layers_differ
 from docs.reproduction.pages import PAGES, filled
+from orthoray.job.presets import PAPER_OBJECTIVES
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -31,3 +32,17 @@ def test_a_miss_shows_and_a_job_without_a_summary_gives_no_verdict(tmp_path, mon
         "| dep_depth | A | 17 | .858 | .838 ± .001 | 6 | fast | −.020 **miss** |"
     ]
     assert "(within .015) | **does not hold** | A and II differ by .018" in claims()
+
+
+@pytest.mark.parametrize("misplaced", [None, *PAPER_OBJECTIVES[:6]])
+def test_the_claim_on_layers_fails_for_any_peak_in_the_wrong_half(misplaced, tmp_path, monkeypatch):
+    (tmp_path / "summaries").mkdir()
+    monkeypatch.setattr(evidence, "HERE", tmp_path)
+    upper = {name: name.startswith("dep_") != (name == misplaced) for name in PAPER_OBJECTIVES}
+    rows = [
+        {"objective": name, "layer": layer, "mean": float(upper[name] == (layer == 18))}
+        for name in PAPER_OBJECTIVES
+        for layer in (6, 18)
+    ]
+    pd.DataFrame(rows).assign(metric="spearman").to_csv(tmp_path / "summaries/layers.csv")
+    assert layers_differ()[0] == (misplaced is None)

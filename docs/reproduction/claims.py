@@ -61,7 +61,7 @@ def low_rank() -> Verdict:
 
 
 def dropping_hurts_position_most() -> Verdict:
-    rows = summary("sparsity").query("lambda_s == 0")
+    rows = summary("sparsity").query("lambda_s == 0 and metric != 'train_seconds'")
     scores = rows.pivot(index="objective", columns="metric", values="mean").drop(_RANDOM)
     fall = scores["spearman"] - scores["spearman_drop50"]
     return (
@@ -85,7 +85,7 @@ def sparsity_curbs_memory() -> Verdict:
 
 def layers_differ() -> Verdict:
     best = _by("layers", "spearman", "layer").idxmax(axis="columns")
-    syntax, lexicon, position = (best.filter(like=name) for name in ("dep", "lex", "pos"))
+    syntax, lexicon, position = (best.filter(like=name) for name in ("dep_", "lex_", "pos_"))
     peaks = ", ".join(f"{name} {layer}" for name, layer in best.drop(_RANDOM).items())
     holds = syntax.min() > 12 and max(lexicon.max(), position.max()) <= 12
     return holds, f"the curves peak at: {peaks}"

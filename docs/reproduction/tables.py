@@ -33,10 +33,12 @@ def judged(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[(rows["preset"] != "I") & ~rows["objective"].str.startswith("rnd")]
 
 
-def _comparison(rows: pd.DataFrame, keys: list[str], misses: Iterable[int] = ()) -> str:
+def _comparison(
+    rows: pd.DataFrame, keys: list[str], misses: Iterable[int] = (), source: str = "paper"
+) -> str:
     missed = set(misses)
     return markdown(
-        [*keys, "paper", "orthoray", "n", "solver", "difference"],
+        [*keys, source, "orthoray", "n", "solver", "difference"],
         (
             [
                 *(getattr(cell, key) for key in keys),
@@ -104,7 +106,8 @@ def lexical() -> str:
 
 
 def study() -> str:
-    return _comparison(beside_published("norms", "study"), ["objective", "norm", "metric"])
+    rows = beside_published("norms", "study")
+    return _comparison(rows, ["objective", "norm", "metric"], source="study")
 
 
 def overlap() -> str:
