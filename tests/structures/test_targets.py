@@ -103,3 +103,11 @@ def test_check_gives_the_counts_and_sums_of_ewt(data, wordnet, cli):
         "lex_distance": (9158, 50495),
     }
     assert census(read_conllu(path), "published")["lex_distance"] == {"count": 17245, "sum": 105604}
+
+
+def test_four_sentences_decide_lexical_distance_at_the_shortest_length(data, wordnet):
+    """As docs/reproduction.md says. Their length counts as much as any other of the 46."""
+    short = [s for s in read_conllu(data / "ud/en_ewt-2.6/en_ewt-ud-test.conllu") if len(s) == 5]
+    known = [g[np.isfinite(g)] for g in gold_values("lex_distance", short, "test", "published")]
+    pairs = sorted(len(values) // 2 for values in known if len(set(values)) > 1)
+    assert (len(pairs), pairs.count(2)) == (4, 3)
