@@ -7,7 +7,6 @@ from tests.helpers import ROOT
 SHOWS = {
     "control": ["tables/best_layers.tex"],
     "layers": ["figures/layers.png", "figures/dimensions.pdf"],
-    "lexical": ["tables/best_layers.csv"],
     "memorisation": ["tables/best_layers.csv"],
     "models": ["tables/best_layers.csv"],
     "norms": ["tables/norms.tex", "tables/correlations.tex"],
@@ -27,7 +26,7 @@ FEWER_LAMBDAS = {
     "search": ["probes.0.lambda_s.trials=2"],
     "sparsity": ["lambda_s=[0, 0.05]"],
 }
-LEXICAL = ("layers", "lexical", "overlap", "paper", "parsing", "sparsity", "table1")
+LEXICAL = ("layers", "overlap", "paper", "parsing", "sparsity", "table1")
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +50,6 @@ def test_job(name, cluster, cli, models, treebank, out, request, no_mlflow):
     arguments += FEWER_LAMBDAS.get(name, [])
     status, printed, error = cli(*arguments)
     assert status == 0, error
-    assert ("lex_distance" if name == "lexical" else "dep_distance") in printed
+    assert "dep_distance" in printed
     assert "Part-finished" not in printed
     assert [file for file in SHOWS[name] if not (out / file).exists()] == []

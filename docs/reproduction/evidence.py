@@ -17,7 +17,6 @@ _METRICS = {
     "sparsity": ["spearman", "dims", "spearman_drop25", "spearman_drop33", "spearman_drop50"],
     "parsing": ["uuas", "uas"],
     "memorisation": ["spearman", "dims"],
-    "lexical": ["spearman", "dims"],
     "norms": ["spearman", "pearson", "kendall"],
 }
 JOBS = tuple(_METRICS)

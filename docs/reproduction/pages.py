@@ -15,7 +15,6 @@ _PARTS: dict[str, Callable[[], str]] = {
     for make in (
         claims,
         tables.headline,
-        tables.lexical,
         tables.memorisation,
         tables.overlap,
         tables.runs,

@@ -88,21 +88,13 @@ def table4() -> str:
     return _comparison(beside_published("parsing", "table4"), ["preset", "layer", "metric"])
 
 
-def _by_solver(job: str) -> str:
-    """A job's cells under `paper`, each beside the same cell under `fast`."""
-    rows = beside_published(job, "table1")
+def memorisation() -> str:
+    """Cells under `paper`, each beside the same cell under `fast`."""
+    rows = beside_published("memorisation", "table1")
     with suppress(NotRunError):
         fast = beside_published("table1", "table1").merge(rows[["objective", "preset"]])
         rows = pd.concat([rows, fast]).sort_values(["objective", "preset", "solver"])
     return _comparison(rows, ["objective", "preset", "layer"])
-
-
-def memorisation() -> str:
-    return _by_solver("memorisation")
-
-
-def lexical() -> str:
-    return _by_solver("lexical")
 
 
 def study() -> str:
