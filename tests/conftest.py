@@ -11,7 +11,7 @@ from orthoray import runner
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.output.results import collect
 from orthoray.report.analysis import Analysis
-from orthoray.sweep.local_ray import private_home, quiet
+from orthoray.sweep.local_ray import environment, private_home, quiet
 from tests.helpers import free_port
 from tests.tiny import FAMILIES, build_model
 
@@ -94,17 +94,19 @@ def cluster(isolated):
         import ray
         from ray.cluster_utils import Cluster
 
-        with private_home():
+        # Cluster writes its address under RAY_TMPDIR, where submitted jobs find it, and deletes it
+        # at the end. By default that is the file which names the user's own cluster.
+        apart = {"RAY_TMPDIR": folder}
+        with private_home(), environment(apart):
             head = {"num_cpus": 2, "resources": {"TPU": 0}, "object_store_memory": 300_000_000}
             head |= {"include_dashboard": True, "dashboard_port": free_port(), "num_gpus": 0}
             head["dashboard_agent_listen_port"] = free_port()  # Each pytest process has a Ray.
-            started = Cluster(initialize_head=True, head_node_args=head | {"temp_dir": folder})
-        # As `ray start` does. Or a submitted job joins whichever Ray it finds on this machine.
-        Path(folder, "ray_current_cluster").write_text(started.address)
+            started = Cluster(initialize_head=True, head_node_args=head)
         ray.init(started.address, log_to_driver=False, logging_level="error")
         yield started
         ray.shutdown()
-        started.shutdown()
+        with environment(apart):
+            started.shutdown()
 
 
 @pytest.fixture(scope="session")
