@@ -58,7 +58,8 @@ class FastSolver:
         if any(map(is_distance, settings.objectives)):
             self.train = self.train.favouring_short_sentences()
         self.settings = settings
-        self.recipe = recipe.for_targets_on(self.train.lengths.sum() / train.lengths.sum())
+        share = self.train.lengths.sum() / train.lengths.sum()
+        self.recipe = recipe.for_data(len(self.train), share)
         self.steps, self.done = self.recipe.steps(len(self.train)), 0
 
         self._random = np.random.default_rng(settings.seed)

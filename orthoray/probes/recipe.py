@@ -18,28 +18,43 @@ class Recipe:
     """V's step, as a share of a typical entry of V: 1 / √width."""
     grace: float = 0.33
     """For this share of the steps no weight may die and λ_S waits, as V turns to what matters."""
+    gentle_rate: float | None = None
+    """Set where `rate` needs full batches: with smaller ones, V would miss a direction."""
+    repeats: int = 1
+    """A factor on the number of steps that leaves the size of a batch alone."""
+
+    def for_data(self, sentences: int, share: float) -> "Recipe":
+        """For so many training sentences, where this share of the words has targets."""
+        usual = self.for_targets_on(share)
+        if self.gentle_rate is None or usual._batch_size(sentences) == _BATCH:
+            return usual
+        return replace(self, rate=self.gentle_rate, repeats=2).for_targets_on(share)
 
     def for_targets_on(self, share: float) -> "Recipe":
         """Where only this share of the words has targets, a step is cheaper and noisier."""
         return self if share > 0.5 else replace(self, epochs=4 * self.epochs, rate=self.rate / 2)
 
     def batches(self, sentences: int) -> int:
-        """Per pass over the data. A small treebank gets smaller batches, down to the paper's."""
-        size = min(_BATCH, max(_LEAST_BATCH, sentences * self.epochs // _LEAST_STEPS))
-        return math.ceil(sentences / size)
+        """Per pass over the data."""
+        return math.ceil(sentences / self._batch_size(sentences))
 
     def steps(self, sentences: int) -> int:
         """A small treebank also gets more passes, so that its epochs are several passes each."""
         batches = self.batches(sentences)
-        return max(self.epochs * batches, min(_LEAST_STEPS, _MOST_PASSES * batches))
+        return self.repeats * max(self.epochs * batches, min(_LEAST_STEPS, _MOST_PASSES * batches))
+
+    def _batch_size(self, sentences: int) -> int:
+        """A small treebank gets smaller batches, down to the paper's."""
+        return min(_BATCH, max(_LEAST_BATCH, sentences * self.epochs // _LEAST_STEPS))
 
 
 def recipe_for(settings: Settings) -> Recipe:
     if len(settings.objectives) > 2:
         return Recipe(rank=384, rate=0.16, grace=0.4)
     if any(map(is_distance, settings.objectives)):
+        plain = Recipe(rank=192)
         # Under λ_S, longer steps gather the same ρ into fewer columns.
-        return Recipe(rank=192, rate=0.36) if settings.lambda_s else Recipe(rank=192)
+        return replace(plain, rate=0.36, gentle_rate=plain.rate) if settings.lambda_s else plain
     # Under a longer grace, idle columns of a depth probe would still be alive at half time.
     return Recipe(rank=128, epochs=4, rate=0.224, grace=0.15)
 

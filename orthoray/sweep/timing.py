@@ -31,7 +31,7 @@ def trial_flops(plan: Plan, settings: Settings) -> float:
         epoch = words * (projection * objectives + losses) + sentences / 12 * objectives * step
         return _PAPER_EPOCHS * epoch + scoring
     share = max(plan.inputs.coverage[name] for name in settings.objectives)
-    recipe = recipe_for(settings).for_targets_on(share)
+    recipe = recipe_for(settings).for_data(sentences, share)
     step = (7 * rank + 150) * projection / 4 + 3e7 * objectives
     step += share * words / recipe.batches(sentences) * (projection + losses)
     return recipe.steps(sentences) * step * _SURVIVING + scoring

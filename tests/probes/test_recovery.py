@@ -110,6 +110,13 @@ def test_fast_does_not_depend_on_scale_or_offset(planted, change):
     assert probe.selected().sum() == 7
 
 
+@pytest.mark.parametrize("seed", [7, 11, 12, 13, 16, 18])
+def test_fast_finds_every_direction_of_a_small_treebank_whatever_the_seed(planted, seed):
+    vectors = [torch.cat([v, 2000 * v[:, :2].sin()], dim=1) for v in planted.vectors]
+    probe = orthoray.fit(vectors, distances=planted.distances(), lambda_s=0.02, seed=seed)
+    assert probe.selected().sum() == 7
+
+
 @pytest.mark.parametrize("kind", ["orthogonal", "linear"])
 def test_a_rank_cap_that_binds_grows(planted, monkeypatch, kind):
     monkeypatch.setattr(fast, "recipe_for", lambda _: Recipe(rank=3))
