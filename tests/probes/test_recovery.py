@@ -23,6 +23,10 @@ def spearman(probe, vectors, distances):
     return scores["distance"]["spearman_offdiag"]
 
 
+def with_huge_coordinates(vectors):
+    return torch.cat([vectors, 2000 * vectors[:, :2].sin()], dim=1)
+
+
 def share_inside(probe, objective, subspace):
     """How much of the probe's weight lies in the subspace."""
     matrix = probe.rotation * probe.scaling[objective]
@@ -99,7 +103,7 @@ def test_paper_goes_on_when_no_scaling_weight_is_left():
         lambda v: v * 1e5,
         lambda v: v * 1e-5,
         lambda v: v + 300,
-        lambda v: torch.cat([v, 2000 * v[:, :2].sin()], dim=1),
+        with_huge_coordinates,
     ],
     ids=["large", "small", "offset", "huge coordinates"],
 )
@@ -112,7 +116,7 @@ def test_fast_does_not_depend_on_scale_or_offset(planted, change):
 
 @pytest.mark.parametrize("seed", [7, 11, 12, 13, 16, 18])
 def test_fast_finds_every_direction_of_a_small_treebank_whatever_the_seed(planted, seed):
-    vectors = [torch.cat([v, 2000 * v[:, :2].sin()], dim=1) for v in planted.vectors]
+    vectors = [with_huge_coordinates(v) for v in planted.vectors]
     probe = orthoray.fit(vectors, distances=planted.distances(), lambda_s=0.02, seed=seed)
     assert probe.selected().sum() == 7
 
