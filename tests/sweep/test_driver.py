@@ -1,6 +1,7 @@
 import errno
 import gc
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -9,9 +10,12 @@ import torch
 
 import orthoray
 from orthoray.corpus.reader import read_conllu
+from orthoray.embeddings import housekeeping
 from orthoray.embeddings.cache import Entry
+from orthoray.files import cache_root
 from orthoray.output.folder import OutputFolder
 from orthoray.probes.settings import Settings
+from orthoray.runner import make_plan
 from orthoray.sweep import layers, trial
 from tests.helpers import dates, numbers, wait_for
 from tests.tiny import build_model
@@ -46,6 +50,29 @@ def test_one_worker_and_a_fresh_cache_give_the_same_numbers(
     assert numbers(train(reference[1], tmp_path / "out", workers=1)) == numbers(reference[0])
 
 
+def test_a_run_waits_for_another_on_one_cache_and_uses_its_vectors(
+    reference, train, tmp_path, monkeypatch
+):
+    filled, out = cache_root() / "embeddings", tmp_path / "out"
+    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
+    model = make_plan(reference[1], out, []).inputs.entries["train"].model
+    extracting, waiting = threading.Event(), threading.Event()
+    monkeypatch.setattr(housekeeping, "say", lambda _: waiting.set())
+    monkeypatch.setattr(Entry, "write", lambda *_: pytest.fail("a shard was made twice"))
+
+    def other_run():
+        with housekeeping.extraction_lock(model):
+            extracting.set()
+            assert waiting.wait(60)
+            shutil.copytree(filled / model.key, model.folder, dirs_exist_ok=True)
+
+    with ThreadPoolExecutor() as background:
+        other = background.submit(other_run)
+        assert extracting.wait(60)
+        assert numbers(train(reference[1], out)) == numbers(reference[0])
+    other.result()
+
+
 def test_a_rerun_trains_nothing_and_starts_no_ray(reference, train, copy, monkeypatch):
     monkeypatch.setattr("orthoray.runner.connect", None)
     assert train(reference[1], copy).results.equals(reference[0].results)
@@ -65,8 +92,6 @@ def test_changed_settings_mix_in_nothing_and_lose_nothing(reference, train, copy
 
 
 def test_cut_files_are_made_again(reference, train, copy, tmp_path, monkeypatch):
-    from orthoray.files import cache_root
-
     monkeypatch.setenv("ORTHORAY_CACHE", str(shutil.copytree(cache_root(), tmp_path / "cache")))
     trials = sorted(copy.glob("trials/*L01*"))
     cut = [
