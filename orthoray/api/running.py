@@ -1,6 +1,5 @@
 """A job from start to end. This joins `sweep` and `report`, which do not know each other."""
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -27,12 +26,10 @@ from orthoray.report.analysis import Analysis
 from orthoray.report.background import preload, refreshing
 from orthoray.report.publishing import publish
 from orthoray.support.errors import InputError
-from orthoray.support.files import cache_root
+from orthoray.support.files import AnyPath, cache_root, size_text
 from orthoray.support.progress import say
 from orthoray.support.threads import in_background
 from orthoray.sweep.cluster.connection import connect
-
-AnyPath = str | os.PathLike[str]
 
 
 def run(
@@ -66,14 +63,25 @@ def open_job(
 
 
 def dry_run(state: JobState, execution: Execution) -> None:
-    """Print what the job would take. Its piece counts and gold targets are cached for the run."""
+    """Print what the job would take, and try its models. What is learnt is cached for the run."""
     costs = CostEstimate(state, execution)
     with suppress(OSError):
         _save_piece_counts(state)
     print(describe(costs))
     costs.check()
-    for model in (model for model in costs.models if model.checkpoint.local):
-        model.checkpoint.fetch_weights()  # Of a folder, this only checks that they are there.
+    for name, model in state.plan.inputs.sources.items():
+        if isinstance(model, CachedModel) and costs.extracts_with(model.checkpoint):
+            with naming(state.plan.file, "models", name):
+                _try_without_download(model)
+
+
+def _try_without_download(model: CachedModel) -> None:
+    """Try weights that are on this machine. Of others, make sure that the hub has them."""
+    if size := model.checkpoint.bytes_to_fetch():
+        print(f"Download: {size_text(size)} for {model.label}, which is tried before Ray starts")
+    elif not model.is_inspected:
+        with suppress(OSError):  # From a cache that cannot be written.
+            model.inspect()
 
 
 def execute(state: JobState, execution: Execution) -> Analysis:
@@ -112,9 +120,7 @@ def _with_inspected_models(state: JobState, execution: Execution) -> JobState:
     _save_piece_counts(state)
     for name, model in new.items():
         with naming(file, "models", name):
-            sources[name] = _inspected(
-                model, any(m.checkpoint is model.checkpoint for m in costs.models)
-            )
+            sources[name] = _inspected(model, costs.extracts_with(model.checkpoint))
     plan = plan_job(file, inputs._replace(sources=sources))
     return keeping_finished_cells(JobState(plan, state.folder))
 

@@ -1,8 +1,11 @@
 """Finding a model's files, and naming exactly which model they are."""
 
+import fnmatch
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import digest, file_digest, slug
@@ -36,7 +39,25 @@ class Checkpoint:
                 _download(self.name, self.revision, [pattern])
             if any(self.folder.glob(pattern)):
                 return
-        raise InputError(
+        raise self._no_weights()
+
+    def bytes_to_fetch(self) -> int:
+        """Return how much `fetch_weights` would download, or refuse as it would."""
+        sizes = {path.name: 0 for own in _WEIGHT_FILES for path in self.folder.glob(own)}
+        try:
+            if not self.local:
+                files = _download(self.name, self.revision, list(_WEIGHT_FILES), dry_run=True)
+                sizes = {own.filename: (own.file_size or 1) * own.will_download for own in files}
+        except InputError:  # Offline, a run uses the weights that it finds.
+            if not sizes:
+                raise
+        for pattern in _WEIGHT_FILES:
+            if names := fnmatch.filter(sizes, pattern):
+                return sum(sizes[name] for name in names)
+        raise self._no_weights()
+
+    def _no_weights(self) -> InputError:
+        return InputError(
             f"model: {self.name} has no model.safetensors or pytorch_model.bin; "
             "name a model with PyTorch weights"
         )
@@ -53,7 +74,7 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
             )
         files = {path.name: file_digest(path) for path in _model_files(folder)}
         return Checkpoint(name, digest(files), folder, local=True)
-    folder = _download(name, revision, list(_SMALL_FILES))
+    folder = Path(_download(name, revision, list(_SMALL_FILES)))
     if not (folder / "config.json").is_file():
         raise InputError(f"model: {name} has no config.json; name a transformers model")
     return Checkpoint(name, folder.name, folder, local=False)
@@ -73,17 +94,21 @@ def _model_files(folder: Path) -> list[Path]:
     return sorted({path for pattern in (*_SMALL_FILES, weights) for path in folder.glob(pattern)})
 
 
-def _download(name: str, revision: str | None, patterns: list[str]) -> Path:
+def _download(name: str, revision: str | None, patterns: list[str], dry_run: bool = False) -> Any:
+    """Return the snapshot's folder; for a dry run, a record of each file."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
+    logging.getLogger(snapshot_download.__module__).setLevel("ERROR")  # On unmatched patterns.
     try:
-        return Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]
-            )
+        return snapshot_download(
+            name,
+            revision=revision,
+            allow_patterns=patterns,
+            ignore_patterns=["*/*"],
+            dry_run=dry_run,
         )
     except Exception as error:  # The hub client lets its HTTP library's errors through.
         wanted = f"{name}@{revision}" if revision else name

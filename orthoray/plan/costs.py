@@ -12,6 +12,7 @@ import psutil
 from joblib import cpu_count
 
 from orthoray.embeddings.cache import SHARD_WORDS, Shard
+from orthoray.embeddings.checkpoint import Checkpoint
 from orthoray.embeddings.source import SplitVectors, VectorSource
 from orthoray.plan.execution import Execution
 from orthoray.plan.stacking import stacked_bytes
@@ -72,6 +73,10 @@ class CostEstimate:
                     layers[dataset.vectors[split]].add(work.layer)
         return [shard for own, wanted in layers.items() for shard in own.to_extract(sorted(wanted))]
 
+    def extracts_with(self, checkpoint: Checkpoint) -> bool:
+        """Return whether this model, or its random twin, has vectors to extract."""
+        return any(model.checkpoint is checkpoint for model in self.models)
+
     @property
     def cache_bytes(self) -> float:
         return sum(shard.bytes for shard in self.shards)
@@ -83,7 +88,7 @@ class CostEstimate:
             self._width * columns(s, self._width) * recipe_for(s).rotations for s in settings
         )
         scored = sum(len(t.settings.objectives) * t.data.words("dev", "test") for t in self.trials)
-        return 4 * weights + 5 * scored + 50e3 * len(self.trials)
+        return 4 * weights + 7 * scored + 50e3 * len(self.trials)
 
     @cached_property
     def layer_bytes(self) -> float:

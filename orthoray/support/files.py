@@ -13,6 +13,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 from rich import filesize
 
+AnyPath = str | os.PathLike[str]
 PARTIAL = ".partial-"
 
 

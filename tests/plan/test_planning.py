@@ -7,7 +7,9 @@ from itertools import chain
 from types import SimpleNamespace
 
 import pytest
-from safetensors.numpy import load_file
+from huggingface_hub import DryRunFileInfo
+from huggingface_hub.errors import DryRunError
+from safetensors.numpy import load_file, save_file
 
 from orthoray.api.running import open_job
 from orthoray.embeddings.model import CachedModel
@@ -234,6 +236,47 @@ def test_the_memory_of_a_model_counts_its_embeddings_and_dtype_is_the_advice(
 
 def test_a_model_without_a_state_per_piece_is_refused_before_ray_starts(refused, tmp_path):
     assert "FunnelModel" in refused(f"model={build_architecture(tmp_path / 'model', 'funnel')}")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-99]), "cannot load the weights"),
+        (lambda path: save_file(dict(list(load_file(path).items())[9:]), path), "would be random"),
+        (lambda path: build_architecture(path.parent, "funnel"), "pools its positions"),
+    ],
+)
+def test_a_dry_run_refuses_weights_that_cannot_be_used(refused, models, tmp_path, damage, message):
+    damage(shutil.copytree(models["bert"], tmp_path / "model") / "model.safetensors")
+    error = refused(f"models={{a: {models['bert']}, b: {tmp_path / 'model'}}}", "--dry-run")
+    assert "models.b: " in error and message in error
+
+
+def test_a_dry_run_asks_the_hub_for_weights_and_downloads_none(
+    cli, refused, write_job, models, tmp_path, monkeypatch
+):
+    snapshot = shutil.copytree(models["bert"], tmp_path / "0123abc")
+    weights = (snapshot / "model.safetensors").rename(tmp_path / "weights")
+    on_hub = {"model.safetensors": 3_000_000, "pytorch_model.bin": 4_000_000}
+
+    def snapshot_download(name, allow_patterns, dry_run, **_):
+        assert dry_run or "model*.safetensors" not in allow_patterns
+        if not dry_run:
+            return snapshot
+        if on_hub is None:
+            raise DryRunError("offline")
+        return [DryRunFileInfo("", size, name, "", False, True) for name, size in on_hub.items()]
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    job = "run", write_job(tmp_path, ONE), "model=a/b", "--out", tmp_path / "out", "--dry-run"
+    assert "Download: 3.0 MB for b" in cli(*job)[1]
+    on_hub = {}
+    assert "a/b has no model.safetensors" in refused("model=a/b", "--dry-run")
+    on_hub = None
+    assert "did not serve it (offline)" in refused("model=a/b", "--dry-run")
+    weights.rename(snapshot / "model.safetensors")
+    status, out, _ = cli(*job)
+    assert (status, "Download" in out) == (0, False)
 
 
 def test_a_script_that_the_model_does_not_know_is_said(cli, data, write_job, tmp_path):
