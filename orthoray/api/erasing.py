@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from orthoray.api.embedding import device_named, model_of
-from orthoray.api.scoring import AnyPath, as_probe
+from orthoray.api.scoring import as_probe
 from orthoray.corpus.reader import read_words
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.language_model import Batch, LanguageModel, States
@@ -28,6 +28,7 @@ from orthoray.evaluation.subspaces import subspace
 from orthoray.plan.execution import Device
 from orthoray.probes.probe import Probe
 from orthoray.support.errors import InputError
+from orthoray.support.files import AnyPath
 from orthoray.support.products import tensor_float_32
 from orthoray.support.progress import bar, say
 

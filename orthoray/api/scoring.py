@@ -1,6 +1,5 @@
 """A saved probe on any CoNLL-U file, for `orthoray score`."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,9 +29,8 @@ from orthoray.probes.probe import Probe
 from orthoray.structures import lexical, registry
 from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.support.errors import InputError
+from orthoray.support.files import AnyPath
 from orthoray.support.progress import say
-
-AnyPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class FileScores:
     sentences: pd.DataFrame
     """A row per sentence, counted from 1, and objective."""
     relations: pd.DataFrame
-    """A row per relation, edge length and label, with counts."""
+    """A row per relation, edge length and label, with counts and intervals."""
 
 
 def as_probe(probe: Probe | AnyPath) -> Probe:
@@ -99,7 +97,7 @@ def score_file(
         _by_sentence(
             by_sentence, np.flatnonzero(kept), targets.sentences["test"], probe.objectives
         ),
-        breakdown(by_sentence.tallies).astype({"gold": int, "predicted": "Int64", "correct": int}),
+        breakdown(by_sentence).astype({"gold": int, "predicted": "Int64", "correct": int}),
     )
 
 

@@ -4,10 +4,11 @@ from itertools import product
 
 import pandas as pd
 
-from orthoray.api.scoring import AnyPath, as_probe
+from orthoray.api.scoring import as_probe
 from orthoray.evaluation.subspaces import Similarity, similarity, subspace
 from orthoray.probes.probe import Probe
 from orthoray.support.errors import InputError
+from orthoray.support.files import AnyPath
 
 _SPACE = {"revision": None, "weights": "pretrained"}
 """What must agree in two probes' origins. A model's layers share their coordinates."""

@@ -2,30 +2,60 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
-from orthoray.evaluation.sentence_scores import Tally
+from orthoray.evaluation.intervals import share_interval
+from orthoray.evaluation.sentence_scores import SentenceScores, Tally
 
-_KEYS = ["objective", "by", "value"]
+_SHARES = {"precision": "predicted", "recall": "gold"}
+"""Each percentage, and the count that it divides the correct ones by."""
 
 
-def breakdown(tallies: Sequence[Tally], seeds: int = 1) -> pd.DataFrame:
-    """Return counts a seed, and percentages. An edge has no precision: it has no gold relation."""
-    rows = pd.DataFrame(tallies, columns=Tally._fields)
-    of_labels = rows["by"] == "label"
+def breakdown(scores: SentenceScores, seeds: int = 1) -> pd.DataFrame:
+    """Return counts a seed, and percentages with their 95% intervals.
+
+    An edge has no precision: it has no gold relation.
+    """
+    rows = pd.DataFrame(scores.tallies, columns=Tally._fields)
+    of_labels, numbers = rows["by"] == "label", rows["number"].to_numpy(int)
     right = rows["predicted"] == rows["gold"].where(of_labels, "found")
+    counted = {
+        "gold": rows.assign(value=rows["gold"]),
+        "predicted": rows.assign(value=rows["predicted"])[of_labels],
+        "correct": rows.assign(value=rows["gold"])[right],
+    }
+    keys = {name: own[["objective", "by", "value"]] for name, own in counted.items()}
+    index = pd.MultiIndex.from_frame(pd.concat(keys.values())).unique().sort_values()
 
-    def count(chosen: pd.DataFrame, column: str) -> pd.Series:
-        return chosen.assign(value=chosen[column]).groupby(_KEYS)["number"].sum()
+    def sums(own: pd.DataFrame) -> csr_array:
+        """Return the matrix that adds up these tallies for each of the table's rows."""
+        places = index.get_indexer(pd.MultiIndex.from_frame(own)), own.index
+        return csr_array((np.full(len(own), 1 / seeds), places), (len(index), len(rows)))
 
-    counts = {"gold": count(rows, "gold"), "predicted": count(rows[of_labels], "predicted")}
-    table = pd.DataFrame(counts | {"correct": count(rows[right], "gold")}).reset_index()
-    columns = ["gold", "predicted", "correct"]
-    table[columns] = table[columns].astype(float).fillna(0) / seeds
+    adding, table = {name: sums(own) for name, own in keys.items()}, index.to_frame(index=False)
+    for name, own in adding.items():
+        table[name] = (own @ numbers).round(6)
     table["predicted"] = table["predicted"].where(table["by"] == "label")
-    table["precision"] = 100 * table["correct"] / table["predicted"]
-    table["recall"] = 100 * table["correct"] / table["gold"]
+    for share, total in _SHARES.items():
+        table[share] = 100 * table["correct"] / table[total]
+    tallied = _by_sentence(scores, numbers)
+    for share, total in _SHARES.items():
+        ends = np.full((len(table), 2), np.nan)
+        if tallied is not None and (known := np.flatnonzero(table[share].notna())).size:
+            correct, asked = (adding[name][known] @ tallied for name in ("correct", total))
+            ends[known] = 100 * share_interval(correct, asked, scores.lengths)
+        table[[f"{share}_ci_low", f"{share}_ci_high"]] = ends
     return table
+
+
+def _by_sentence(scores: SentenceScores, numbers: np.ndarray) -> csr_array | None:
+    """Return each tally's count in each sentence, if that was stored."""
+    if len(scores.tallied) != numbers.sum():
+        return None
+    entries = np.ones(len(scores.tallied)), scores.tallied, np.cumsum([0, *numbers])
+    return csr_array(entries, (len(numbers), len(scores.lengths)))
 
 
 def confusions(tallies: Sequence[Tally], seeds: int = 1) -> pd.DataFrame:

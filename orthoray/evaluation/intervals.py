@@ -4,15 +4,20 @@ import math
 import zlib
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orthoray.evaluation.sentence_scores import SentenceScores
+from orthoray.support.arrays import Indices
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 RESAMPLES = 1000
 SIGNIFICANCE = 0.05
+_TAILS = np.array([SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2])
 _COMMON_LENGTH = 5
 _CHUNK = 256
 Draws = NDArray[np.float64]
@@ -47,9 +52,11 @@ def resampled(scores: SentenceScores) -> Draws:
     common = ~scores.are_pooled & (peers >= _COMMON_LENGTH)
     residuals = np.where(common, about_own, numerators - level(numerators))
     numerators = level(numerators) + residuals - level(residuals)
-    return resampled_ratio(
-        numerators, denominators, zlib.crc32(scores.lengths.astype("<i8").tobytes())
-    )
+    return resampled_ratio(numerators, denominators, _seed_of(scores.lengths))
+
+
+def _seed_of(lengths: Indices) -> int:
+    return zlib.crc32(lengths.astype("<i8").tobytes())
 
 
 def resampled_ratio(numerators: Draws, denominators: Draws, seed: int = 0) -> Draws:
@@ -67,8 +74,22 @@ def resampled_ratio(numerators: Draws, denominators: Draws, seed: int = 0) -> Dr
 def interval(draws: Draws) -> Draws:
     """Return the ends of each row's 95% percentile interval, over the draws that are defined."""
     ordered, last = np.sort(draws), (~np.isnan(draws)).sum(-1, keepdims=True) - 1
-    places = np.rint(last * [SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2]).astype(int)
+    places = np.rint(last * _TAILS).astype(int)
     return np.take_along_axis(ordered, places, -1)
+
+
+def share_interval(right: "csr_array", asked: "csr_array", lengths: Indices) -> Draws:
+    """Return the 95% interval of each row's share of right answers, from counts by sentence.
+
+    Resampling three answers that are all right gives no spread, so the interval is at least
+    Jeffreys's for so many independent answers.
+    """
+    from scipy.special import betaincinv
+
+    ends = interval(resampled_ratio(right.tocsc(), asked.tocsc(), _seed_of(lengths)))
+    hits, misses = (own.sum(1)[:, None] + 0.5 for own in (right, asked - right))
+    low, high = betaincinv(hits, misses, _TAILS).T
+    return np.stack([np.fmin(ends[:, 0], low), np.fmax(ends[:, 1], high)], 1)
 
 
 class Difference(NamedTuple):

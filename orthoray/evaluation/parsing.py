@@ -8,7 +8,7 @@ from torch import Tensor
 
 from orthoray.evaluation.decoding import Predicted, Trees, decode, relation_names
 from orthoray.evaluation.predictions import Predictor
-from orthoray.evaluation.scoreboard import Scoreboard
+from orthoray.evaluation.scoreboard import Answers, Scoreboard
 from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.evaluation.trees import directed_tree, shallowest, shared_edges, spanning_tree
 from orthoray.probes.blocks import Block, blocks
@@ -82,24 +82,26 @@ def _add_labels(
     right, asked = _is_right(block, labelled, predicted, names)
     board.count(objective, "label_accuracy", block, right, asked)
     if block.split.relations is not None:
-        gold = np.array(block.split.labels[labelled])[
-            block.gold(labelled)[asked].long().cpu().numpy()
-        ]
-        board.tally(objective, "label", gold, predicted[:, asked], list(names))
+        numbers, rows = block.gold(labelled)[asked].long().cpu(), asked.nonzero()[:, 0].cpu()
+        gold, sentences = np.array(block.split.labels[labelled]), block.sentences[rows.numpy()]
+        answers = Answers(sentences, gold[numbers.numpy()], predicted[:, asked], names)
+        board.tally(objective, "label", answers)
 
 
 def _tally_edges(board: Scoreboard, block: Block, gold: Tensor, found: Tensor) -> None:
     """Count the gold edges that were found, by their dependent's relation and by their length."""
-    assert block.split.relations is not None
-    sentences, here = (own.cpu().numpy() for own in (gold >= 0).nonzero().T)
-    there = gold.cpu().numpy()[sentences, here]
-    dependents = np.where(block.heads.cpu().numpy()[sentences, there] == here, there, here)
+    heads, relations, ends = block.split.heads, block.split.relations, gold.cpu().numpy()
+    assert heads is not None and relations is not None
+    sentences, here = np.nonzero(ends >= 0)
+    there, answers = ends[sentences, here], found[:, gold >= 0]
+    dependents = np.where(heads[block.words[sentences, there]] == here, there, here)
     bands = np.searchsorted(list(_EDGE_LENGTHS.values()), abs(here - there), "right") - 1
     for by, values in (
-        ("relation", block.split.relations[block.words[sentences, dependents]]),
+        ("relation", relations[block.words[sentences, dependents]]),
         ("edge_length", np.array(list(_EDGE_LENGTHS))[bands]),
     ):
-        board.tally(TREE_DISTANCE, by, values, found[:, gold >= 0], ["missed", "found"])
+        own = Answers(block.sentences[sentences], values, answers, ["missed", "found"])
+        board.tally(TREE_DISTANCE, by, own)
 
 
 @tensor_float_32(False)

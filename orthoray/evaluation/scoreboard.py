@@ -1,10 +1,13 @@
 """Gathering many probes' values block by block, on the device."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from jaxtyping import Int
+from numpy.typing import NDArray
 from torch import Tensor
 
 from orthoray.evaluation.sentence_scores import Measure, SentenceScores, Tally
@@ -13,17 +16,26 @@ from orthoray.probes.data import Split
 from orthoray.support.arrays import Indices
 
 
+class Answers(NamedTuple):
+    """Edges or words of a block, and what each probe says of them, as a number among `names`."""
+
+    sentences: Indices
+    gold: NDArray[np.str_]
+    predicted: Int[Tensor, "probe item"]
+    names: Sequence[str]
+
+
 class Scoreboard:
     """Values have a row a probe and a column a sentence. Any axes after those are pooled."""
 
     def __init__(self, split: Split, probes: int) -> None:
-        self._split = split
+        self._split, self._probes = split, probes
         self._parts: dict[Measure, list[tuple[Indices, Tensor]]] = defaultdict(list)
-        self._tallies: list[Counter[tuple[str, str, str, str]]] = [Counter() for _ in range(probes)]
+        self._answers: dict[tuple[str, str], list[Answers]] = defaultdict(list)
 
     def add(self, objective: str, metric: str, block: Block, values: Tensor) -> None:
         """Add values, of which NaN is undefined."""
-        values = values.reshape(len(self._tallies), len(block.sentences), -1)
+        values = values.reshape(self._probes, len(block.sentences), -1)
         totals = torch.stack([values.nansum(2), (~values.isnan()).sum(2)]).float()
         self._parts[objective, metric].append((block.sentences, totals))
 
@@ -36,29 +48,40 @@ class Scoreboard:
     ) -> None:
         self.add(objective, metric, block, right.float().where(asked, torch.nan))
 
-    def tally(
-        self, objective: str, by: str, gold: Iterable[str], predicted: Tensor, names: list[str]
-    ) -> None:
-        """Count each probe's answers, which are numbers of `names`, by their gold value."""
-        values, rows = np.unique(np.asarray(gold), return_inverse=True)
-        for tallies, own in zip(self._tallies, predicted.cpu().numpy(), strict=True):
-            cells, numbers = np.unique(rows * len(names) + own, return_counts=True)
-            for cell, number in zip(cells.tolist(), numbers.tolist(), strict=True):
-                row, column = divmod(cell, len(names))
-                tallies[objective, by, str(values[row]), names[column]] += number
+    def tally(self, objective: str, by: str, answers: Answers) -> None:
+        self._answers[objective, by].append(answers)
 
     def result(self) -> list[SentenceScores]:
-        totals = np.zeros((2, len(self._tallies), len(self._parts), len(self._split)), np.float32)
+        totals = np.zeros((2, self._probes, len(self._parts), len(self._split)), np.float32)
         for row, parts in enumerate(self._parts.values()):
             sentences, values = zip(*parts, strict=True)
             totals[:, :, row][..., np.concatenate(sentences)] = torch.cat(values, 2).cpu().numpy()
+        counted = [_tallies(*key, own) for key, own in sorted(self._answers.items())]
         return [
             SentenceScores(
                 list(self._parts),
                 sums.copy(),
                 counts.astype(np.uint16),
                 self._split.lengths,
-                [Tally._make((*key, number)) for key, number in sorted(tallies.items())],
+                [tally for tallies, _ in own for tally in tallies],
+                np.concatenate([np.zeros(0, np.int32), *(sentences for _, sentences in own)]),
             )
-            for sums, counts, tallies in zip(*totals, self._tallies, strict=True)
+            for sums, counts, *own in zip(*totals, *counted, strict=True)
         ]
+
+
+def _tallies(
+    objective: str, by: str, parts: list[Answers]
+) -> Iterator[tuple[list[Tally], NDArray[np.int32]]]:
+    """Yield each probe's counts by gold value and answer, with the sentences that they are from."""
+    sentences = np.concatenate([own.sentences for own in parts]).astype(np.int32)
+    values, rows = np.unique(np.concatenate([own.gold for own in parts]), return_inverse=True)
+    names = parts[0].names
+    for answers in torch.cat([own.predicted for own in parts], 1).cpu().numpy():
+        cells = rows * len(names) + answers
+        found, numbers = np.unique(cells, return_counts=True)
+        tallies = [
+            Tally(objective, by, str(values[cell // len(names)]), names[cell % len(names)], number)
+            for cell, number in zip(found.tolist(), numbers.tolist(), strict=True)
+        ]
+        yield tallies, sentences[np.argsort(cells, kind="stable")]

@@ -1,7 +1,7 @@
 """Scores sentence by sentence, from which a split's metrics and their intervals are taken."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ class SentenceScores:
     counts: NDArray[Any]
     lengths: Indices
     tallies: list[Tally] = field(default_factory=list)
+    tallied: NDArray[Any] = field(default_factory=lambda: np.zeros(0, np.uint8))
+    """The sentence of each edge or word that is counted, tally after tally."""
 
     def only(self, measures: Sequence[Measure]) -> "SentenceScores":
         rows = [self.measures.index(measure) for measure in measures]
@@ -80,4 +82,5 @@ def over_seeds(seeds: Sequence[SentenceScores]) -> SentenceScores:
         sums[rows] += own.sums
         counts[rows] += own.counts
     tallies = [tally for own in seeds for tally in own.tallies]
-    return replace(seeds[0], measures=measures, sums=sums, counts=counts, tallies=tallies)
+    tallied = np.concatenate([own.tallied for own in seeds])
+    return SentenceScores(measures, sums, counts, seeds[0].lengths, tallies, tallied)

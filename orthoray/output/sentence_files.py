@@ -26,6 +26,7 @@ def encode(parts: BySplit) -> bytes:
             ("sums", own.sums),
             ("counts", own.counts),
             ("lengths", own.lengths.astype("u2")),
+            ("tallied", own.tallied.astype(np.min_scalar_type(len(own.lengths)))),
         )
     }
     names = {name: [own.measures, own.tallies] for name, own in parts.items()}
@@ -34,6 +35,7 @@ def encode(parts: BySplit) -> bytes:
 
 def read(path: Path) -> BySplit:
     with safe_open(path, "numpy") as file:
+        tallied = {key: file.get_tensor(key) for key in file.keys() if key.endswith("/tallied")}  # noqa: SIM118
         return {
             name: SentenceScores(
                 list(map(tuple, measures)),
@@ -41,6 +43,7 @@ def read(path: Path) -> BySplit:
                 file.get_tensor(f"{name}/counts"),
                 file.get_tensor(f"{name}/lengths").astype(np.int64),
                 [Tally(*tally) for tally in tallies],
+                tallied.get(f"{name}/tallied", np.zeros(0, np.uint8)),
             )
             for name, (measures, tallies) in json.loads(file.metadata()["parts"]).items()
         }

@@ -1,9 +1,11 @@
 """Comparing probes: their labels, their best layers, and whether they differ across seeds."""
 
 from collections import Counter
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
@@ -12,6 +14,8 @@ from orthoray.job.presets import PRESETS, in_order, preset_of
 from orthoray.output.results import CELL, DATA, MEASURE, Results, baseline_name
 from orthoray.structures.objective import readout_of
 
+T = TypeVar("T")
+Row = dict[Any, Any]
 SETTINGS = ["solver", "weights", "norm", "penalty", "lambda_o", "lambda_s"]
 METRIC_NAMES = {
     "spearman": "ρ",
@@ -42,7 +46,7 @@ def _are_experiments(variants: pd.DataFrame, summary: pd.DataFrame) -> list[bool
     """Return which variants the job also has without λ_S, or under L2, at all of their layers."""
     layers = summary.groupby(list(variants))["layer"].agg(set).to_dict()
 
-    def is_experiment(own: dict[Any, Any]) -> bool:
+    def is_experiment(own: Row) -> bool:
         usual = ({"lambda_s": 0.0}, {"norm": "l2"}, {"lambda_s": 0.0, "norm": "l2"})
         others = {tuple((own | change).values()) for change in usual} - {tuple(own.values())}
         return any(layers[tuple(own.values())] <= layers.get(other, set()) for other in others)
@@ -125,7 +129,7 @@ class Analysis:
         several = len(self.models) > 1, len(self.treebanks) > 1
         return joined(self.models[model] * several[0], treebank * several[1])
 
-    def _training(self, row: dict[Any, Any]) -> str:
+    def _training(self, row: Row) -> str:
         """Return how the probe came to its treebank; nothing if it was trained on that alone."""
         if row["trained_on"] == row["treebank"]:
             return ""
@@ -175,7 +179,7 @@ class Analysis:
         ]
         families_differ = self._variants["family"].nunique() > 1
 
-        def label(row: dict[Any, Any]) -> str:
+        def label(row: Row) -> str:
             shown = [s for s in varying if s not in of_penalty or row["penalty"] != "none"]
             usual = {"weights": "pretrained", "lambda_s": 0}
             named = [s for s in shown if row[s] != usual.get(s)]
@@ -237,6 +241,24 @@ class Analysis:
         controls = [name for name in wide if name in self.controls]
         real = wide.drop(columns=controls).mean(axis=1)
         return pd.DataFrame({"mean": real, "selectivity": real - wide[controls].mean(axis=1)})
+
+
+def once(derive: Callable[[Analysis], T]) -> Callable[[Analysis], T]:
+    """Keep what is derived from an analysis for as long as that lives. Callers share it."""
+    found: WeakKeyDictionary[Analysis, T] = WeakKeyDictionary()
+
+    @wraps(derive)
+    def kept(analysis: Analysis) -> T:
+        if analysis not in found:
+            found[analysis] = derive(analysis)
+        return found[analysis]
+
+    return kept
+
+
+def shortened(most: int, total: int, things: str) -> str:
+    """Return a caption's last sentence, if the report shows only `most` of some things."""
+    return f" The report shows the first {most} of {total} {things}." * (total > most)
 
 
 def baseline_title(objective: str) -> str:

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,9 +18,8 @@ from orthoray.evaluation.intervals import (
 )
 from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.output.results import DATA, baseline_name
-from orthoray.report.analysis import METRIC_NAMES, SETTINGS, Analysis, joined
+from orthoray.report.analysis import METRIC_NAMES, SETTINGS, Analysis, Row, joined, once
 
-Row = dict[Any, Any]
 FAMILY = ["treebank", "objective", "metric"]
 """Tests that agree in these are corrected for their number together."""
 _COLUMNS = [*FAMILY, "a", "b", *Difference._fields, "sentences", "compared"]
@@ -31,9 +29,9 @@ _USUAL = {
     "rotations": ("rotations", "one"),
     "adapting": ("adapted_on", 0),
 }
-_FOUND: WeakKeyDictionary[Analysis, pd.DataFrame] = WeakKeyDictionary()
 
 
+@once
 def contenders(analysis: Analysis) -> pd.DataFrame:
     """Return the test scores to compare, each at its best layer, with its `name` in tests."""
     rows = analysis.plain(analysis.best, unseen=True)
@@ -99,15 +97,12 @@ class _Estimates:
         return self._found[key]
 
 
+@once
 def comparisons(analysis: Analysis) -> pd.DataFrame:
     """Return the rows of comparisons.csv. Cells that have no scores by sentence have none."""
-    if analysis not in _FOUND:
-        tests = pd.DataFrame(
-            _tests(analysis) if analysis.results.finished else [], columns=_COLUMNS
-        )
-        tests["p"] = tests.groupby(FAMILY)["p"].transform(holm)
-        _FOUND[analysis] = tests
-    return _FOUND[analysis]
+    tests = pd.DataFrame(_tests(analysis) if analysis.results.finished else [], columns=_COLUMNS)
+    tests["p"] = tests.groupby(FAMILY)["p"].transform(holm)
+    return tests
 
 
 def _tests(analysis: Analysis) -> Iterator[tuple[object, ...]]:

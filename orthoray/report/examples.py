@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from orthoray.output.folder import OutputFolder
-from orthoray.report.analysis import Analysis
+from orthoray.report.analysis import Analysis, once, shortened
 from orthoray.structures.objective import DISTANCE, TREE_DEPTH, TREE_LABEL, Objective
 
 _MOST_LAYERS, _MOST_CELLS = 4, 12
@@ -45,6 +45,15 @@ def examples(analysis: Analysis) -> list[Example]:
 
 
 def shown_joint_cells(analysis: Analysis) -> list[pd.DataFrame]:
+    return _joint_cells(analysis)[:_MOST_CELLS]
+
+
+def joint_cells_left_out(analysis: Analysis) -> str:
+    return shortened(_MOST_CELLS, len(_joint_cells(analysis)), "such probes and layers")
+
+
+@once
+def _joint_cells(analysis: Analysis) -> list[pd.DataFrame]:
     """Return the overlap rows of the widest joint probes. overlap.csv has all the others.
 
     Of many layers: the lowest, the highest, and the best for syntax and for hypernymy.
@@ -62,4 +71,4 @@ def shown_joint_cells(analysis: Analysis) -> list[pd.DataFrame]:
             peaks = best[best["objective"].isin(_PEAKS)]["layer"]
             layers &= {min(layers - {0}), max(layers), *peaks}
         cells += [probe[probe["layer"] == layer] for layer in sorted(layers)]
-    return cells[:_MOST_CELLS]
+    return cells

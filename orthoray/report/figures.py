@@ -11,7 +11,7 @@ from orthoray.output.folder import OutputFolder
 from orthoray.probes.probe import SELECTED, Probe
 from orthoray.report import languages, models, relations, similarity
 from orthoray.report.analysis import Analysis
-from orthoray.report.examples import shown_joint_cells
+from orthoray.report.examples import joint_cells_left_out, shown_joint_cells
 from orthoray.report.plotting import (
     COLOURS,
     Plot,
@@ -19,6 +19,7 @@ from orthoray.report.plotting import (
     band_caption,
     curves,
     new_panels,
+    panels_left_out,
     style_of,
 )
 
@@ -58,6 +59,7 @@ def by_layer(analysis: Analysis) -> Iterator[Plot]:
         )
         caption = (
             f"{analysis.model}{where * (name == 'layers')}. {band_caption(rows)} {_solvers(rows)}"
+            + panels_left_out(rows)
         )
         yield Plot(
             name, f"{'Scores' if name == 'layers' else 'Dimensions'} by layer", caption, figure
@@ -113,7 +115,8 @@ def selections(analysis: Analysis) -> Iterator[Plot]:
             f"selection_{number}_layer_{first['layer']}",
             f"Selected dimensions: {first['variant']}, layer {first['layer']}",
             f"A bar counts the selected ones among {_BIN} dimensions. Bars above one another mean "
-            f"shared dimensions. Seed {first['seed']}. {_solvers(cell)}",
+            f"shared dimensions. Seed {first['seed']}. {_solvers(cell)}"
+            + joint_cells_left_out(analysis),
             figure,
         )
 

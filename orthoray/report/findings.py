@@ -1,20 +1,17 @@
 """The report's opening: what was found, and what to bear in mind."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from orthoray.evaluation.intervals import SIGNIFICANCE
 from orthoray.output.records import MANY_UNKNOWN
 from orthoray.report import languages
-from orthoray.report.analysis import METRIC_NAMES, Analysis, joined
+from orthoray.report.analysis import METRIC_NAMES, Analysis, Row, joined
 from orthoray.report.comparisons import comparisons, contenders
 from orthoray.report.examples import shown_joint_cells
 from orthoray.report.table import digits_of, interval_text, mean_and_std
 from orthoray.structures.objective import Objective
-
-Row = dict[Any, Any]
 
 
 def findings(analysis: Analysis) -> Iterator[str]:

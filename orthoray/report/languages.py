@@ -1,11 +1,13 @@
 """Probes across treebanks: transfer, sharing and adapting."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
-from orthoray.evaluation.intervals import SIGNIFICANCE
-from orthoray.report.analysis import METRIC_NAMES, Analysis, baseline_title, joined
+from orthoray.evaluation.intervals import SIGNIFICANCE, Draws, interval, resampled
+from orthoray.report.analysis import METRIC_NAMES, Analysis, baseline_title, joined, shortened
 from orthoray.report.comparisons import comparisons, contenders
 from orthoray.report.models import p_text
 from orthoray.report.plotting import (
@@ -39,8 +41,11 @@ def _headline(rows: pd.DataFrame) -> pd.DataFrame:
     ]
 
 
-def _studies(analysis: Analysis) -> Iterator[tuple[int, str, pd.DataFrame]]:
-    """Yield the scores of each model, probe and objective that has several treebanks."""
+def _studies(analysis: Analysis) -> Iterator[tuple[int, str, pd.DataFrame, str]]:
+    """Yield the scores of each model, probe and objective that has several treebanks.
+
+    Each comes with its number, its title, and the end of its captions.
+    """
     rows = (
         _headline(contenders(analysis)) if len(analysis.treebanks) > 1 else analysis.best.iloc[:0]
     )
@@ -49,11 +54,12 @@ def _studies(analysis: Analysis) -> Iterator[tuple[int, str, pd.DataFrame]]:
     for number, own in enumerate(studies[:_MOST_STUDIES], 1):
         first = own.iloc[0]
         probe = first["probe"] * (rows["probe"].nunique() > 1)
-        yield number, joined(analysis.models[first["model"]], first["objective"], probe), own
+        title = joined(analysis.models[first["model"]], first["objective"], probe)
+        yield number, title, own, shortened(_MOST_STUDIES, len(studies), "probes across treebanks")
 
 
 def language_tables(analysis: Analysis) -> Iterator[Table]:
-    for number, title, rows in _studies(analysis):
+    for number, title, rows, left_out in _studies(analysis):
         alone = rows[rows["training"] == ""].set_index("treebank")["mean"]
         lone_source = rows["unseen"] & ~rows["trained_on"].str.contains("+", regex=False)
         if rows.loc[lone_source, "trained_on"].nunique() > _MOST_SOURCES:
@@ -85,27 +91,38 @@ def language_tables(analysis: Analysis) -> Iterator[Table]:
         baseline = baseline_title(rows["objective"].iloc[0])
         cells = cells_of(rows, names, rows["treebank"]).assign(gain_kept=kept.to_numpy())
         cells = pd.concat([baseline_cells(rows, baseline, rows["treebank"]), cells])
-        cells = pd.concat([cells, _means(cells)], ignore_index=True)
+        cells = pd.concat([cells, _means(cells, _draws(analysis, rows, names))], ignore_index=True)
         cells["column"] = pd.Categorical(cells["column"], [*analysis.treebanks, "(mean)"])
         description = (
             f"{METRIC_NAMES[rows['metric'].iloc[0]]} on each treebank's test split, at the layer "
             f"that is best on the dev splits of those trained on. Kept is the share of the "
-            f"in-language gain over {baseline}."
+            f"in-language gain over {baseline}.{left_out}"
         )
         yield Table(f"languages_{number}", f"By treebank: {title}", description, cells)
 
 
-def _means(cells: pd.DataFrame) -> pd.DataFrame:
-    """Return the mean of each row that has a score on every treebank."""
+def _draws(analysis: Analysis, rows: pd.DataFrame, names: pd.Series) -> dict[str, list[Draws]]:
+    """Return, for each of the table's rows, the resampled score on each treebank that has one."""
+    draws = defaultdict(list)
+    for name, row in zip(names, rows.to_dict("records"), strict=True):
+        if pd.notna(row["ci_low"]) and (scores := analysis.sentences(row)):
+            draws[name].append(resampled(scores.only([(row["objective"], row["metric"])]))[0])
+    return draws
+
+
+def _means(cells: pd.DataFrame, draws: dict[str, list[Draws]]) -> pd.DataFrame:
+    """Return the mean of each row that has a score on every treebank, with its interval."""
     means = cells.groupby("row", sort=False).agg(
         mean=("mean", "mean"), count=("mean", "size"), digits=("digits", "first")
     )
-    whole = means[means.pop("count") == cells["column"].nunique()]
+    whole = means[means.pop("count") == (treebanks := cells["column"].nunique())]
+    ends = {k: interval(np.mean(own, 0)) for k, own in draws.items() if len(own) == treebanks}
+    whole = whole.join(pd.DataFrame.from_dict(ends, "index", float, ["ci_low", "ci_high"]))
     return whole.reset_index().assign(column="(mean)")
 
 
 def transfer_maps(analysis: Analysis) -> Iterator[Plot]:
-    for number, title, rows in _studies(analysis):
+    for number, title, rows, left_out in _studies(analysis):
         if not (rows := rows.query("adapted_on == 0 and rotations == 'one'"))["unseen"].any():
             continue
         scores = rows.pivot(index="trained_on", columns="treebank", values="mean")
@@ -126,11 +143,11 @@ def transfer_maps(analysis: Analysis) -> Iterator[Plot]:
         )
         figure.axes[0].set(xlabel="Tested on", ylabel="Trained on")
         caption = "On test, with one rotation. Bold scores are zero-shot, on an unseen treebank."
-        yield Plot(f"transfer_{number}", f"Transfer: {title}", caption, figure)
+        yield Plot(f"transfer_{number}", f"Transfer: {title}", caption + left_out, figure)
 
 
 def adaptation_curves(analysis: Analysis) -> Iterator[Plot]:
-    for number, title, rows in _studies(analysis):
+    for number, title, rows, left_out in _studies(analysis):
         starts = rows.loc[rows["adapted_on"] > 0, ["treebank", "trained_on"]].drop_duplicates()
         if (adapted := rows.merge(starts)).empty:
             continue
@@ -155,7 +172,8 @@ def adaptation_curves(analysis: Analysis) -> Iterator[Plot]:
             draw_baseline(panel, adapted[adapted["treebank"] == target])
             panel.set_xticks(range(len(counts)), map(str, counts))
         add_legend(figure)
-        caption = f"On test; 0 is zero-shot. {band_caption(adapted)}"
+        caption = f"On test; 0 is zero-shot. {band_caption(adapted)}{left_out}"
+        caption += shortened(MOST_PANELS, starts["treebank"].nunique(), "treebanks")
         yield Plot(f"adapting_{number}", f"Adapting: {title}", caption, figure)
 
 

@@ -17,6 +17,7 @@ from orthoray.report.plotting import (
     draw_baseline,
     new_panels,
     panel_rows,
+    panels_left_out,
 )
 from orthoray.report.table import Table, baseline_cells, cells_of, digits_of, interval_text
 
@@ -107,12 +108,12 @@ def comparison_figure(analysis: Analysis) -> Iterator[Plot]:
         draw_baseline(panel, own, vertical=True)
     add_legend(figure)
     caption = "On test, at each model's best dev layer. A line is a 95% interval over sentences."
-    yield Plot("comparison", "Models at their best layers", caption, figure)
+    yield Plot("comparison", "Models at their best layers", caption + panels_left_out(rows), figure)
 
 
 def _curves(rows: pd.DataFrame, x: str, axis: str) -> Plot:
     figure = curves(rows, x, axis, rows["series"].unique(), height=3)
-    return Plot(x, "", f"On test. {band_caption(rows)}", figure)
+    return Plot(x, "", f"On test. {band_caption(rows)}{panels_left_out(rows)}", figure)
 
 
 def relative_depth(analysis: Analysis) -> Iterator[Plot]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from orthoray.report.analysis import METRIC_NAMES, baseline_title
+from orthoray.report.analysis import METRIC_NAMES, baseline_title, shortened
 
 if TYPE_CHECKING:  # matplotlib takes a second to import, and a run may have nothing to draw.
     from matplotlib.axes import Axes
@@ -68,10 +68,15 @@ def add_legend(figure: "Figure") -> None:
 
 def panel_rows(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Return the rows by their panel's title: an objective, on a treebank if there are several."""
-    titles = rows["objective"] + (
-        " on " + rows["treebank"] if rows["treebank"].nunique() > 1 else ""
-    )
-    return dict(list(rows.groupby(titles, sort=False))[:MOST_PANELS])
+    return dict(list(rows.groupby(_panel_titles(rows), sort=False))[:MOST_PANELS])
+
+
+def _panel_titles(rows: pd.DataFrame) -> pd.Series:
+    return rows["objective"] + (" on " + rows["treebank"] if rows["treebank"].nunique() > 1 else "")
+
+
+def panels_left_out(rows: pd.DataFrame) -> str:
+    return shortened(MOST_PANELS, _panel_titles(rows).nunique(), "panels")
 
 
 def axis_name(metric: str) -> str:

@@ -1,120 +1,175 @@
 """Where a probe goes wrong: accuracy by relation and edge length, and labels one by one."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from orthoray.evaluation.breakdown import breakdown, confusions
-from orthoray.report.analysis import Analysis
+from orthoray.report.analysis import Analysis, joined, once, shortened
 from orthoray.report.comparisons import contenders
-from orthoray.report.plotting import Plot, add_legend, new_panels, style_of
+from orthoray.report.models import series_names
+from orthoray.report.plotting import MOST_PANELS, Plot, add_legend, new_panels, style_of
 from orthoray.report.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_PROBES, _MOST_LABELLED, _MOST_RELATIONS, _MOST_CONFUSIONS = 14, 4, 20, 10
 _WORD_ORDER = "word order"
+_INTERVALS = " In brackets, a 95% interval over sentences."
 
 
-def _shown(analysis: Analysis, metric: str, most: int) -> list[dict[Any, Any]]:
+def _shown(analysis: Analysis, metric: str) -> pd.DataFrame:
     rows = analysis.plain(contenders(analysis))
     rows = rows[(rows["metric"] == metric) & (rows["weights"] == "pretrained")]
     alone = rows[rows["training"] == ""]
-    return list((rows if alone.empty else alone).head(most).to_dict("records"))
+    return rows if alone.empty else alone
 
 
-def _edges(analysis: Analysis) -> pd.DataFrame:
-    """Return the share of gold edges that each probe finds, and that word order does."""
-    parts, cells = {}, analysis.results.by_sentence
-    for row in _shown(analysis, "uuas", _MOST_PROBES):
-        scores = analysis.sentences(row)
-        baseline = cells and cells.baseline(row["model"], row["treebank"], "test")
-        if scores and baseline:
-            own, usual = (
-                breakdown(s.tallies, n).query("by != 'label'")
-                for s, n in ((scores, row["n"]), (baseline, 1))
-            )
+def _share(table: pd.DataFrame, share: str) -> pd.DataFrame:
+    """Return a breakdown with its precision or recall under the names that tables have."""
+    ends = {f"{share}_{end}": end for end in ("ci_low", "ci_high")}
+    return table.rename(columns={share: "mean"} | ends).assign(std=np.nan, digits=1)
+
+
+@once
+def _edges(analysis: Analysis) -> tuple[pd.DataFrame, str]:
+    """Return the share of gold edges that each probe and word order find, and what is left out."""
+    rows, cells = _shown(analysis, "uuas"), analysis.results.by_sentence
+    names = rows["variant"]
+    if analysis.compares:
+        names = pd.Series(series_names(analysis, rows), rows.index, str)
+    probes, baselines = {}, {}
+    usual: dict[tuple[str, str], pd.DataFrame] = {}
+    shown = rows.assign(series=names)[names.isin(names.unique()[:_MOST_PROBES])]
+    for row in shown.to_dict("records"):
+        scores, dataset = analysis.sentences(row), (row["model"], row["treebank"])
+        if scores and cells and (baseline := cells.baseline(*dataset, "test")):
+            if (key := cells.datasets[dataset]["baseline"]) not in baselines:
+                baselines[key] = breakdown(baseline).query("by != 'label'")
+            own = breakdown(scores, row["n"]).query("by != 'label'")
             # Relations do not enter a distance's trial, so the treebank's may have changed since.
-            if (
-                own[["value", "gold"]].to_numpy().tolist()
-                == usual[["value", "gold"]].to_numpy().tolist()
-            ):
-                parts[row["variant"]] = own
-                if len(analysis.treebanks) == 1:
-                    parts[_WORD_ORDER] = parts.pop(_WORD_ORDER, usual)
-    if not parts:
-        return pd.DataFrame(columns=["by", "value", "gold", "recall", "series"])
-    edges = pd.concat(parts, names=["series"]).reset_index("series").query("value != '_'")
-    counts = edges.groupby("value")["gold"].transform("max").where(edges["by"] == "relation", 0)
-    return edges.assign(order=-counts).sort_values("order", kind="stable").reset_index(drop=True)
+            if np.array_equal(own[["value", "gold"]], baselines[key][["value", "gold"]]):
+                probes[row["treebank"], row["series"]] = own
+                usual.setdefault((row["treebank"], _WORD_ORDER), baselines[key])
+    if not probes:
+        return pd.DataFrame(columns=["by"]), ""
+    edges = pd.concat(probes | usual, names=["treebank", "series"]).reset_index()
+    edges = _share(edges.query("value != '_'"), "recall")
+    counts = edges.groupby(["treebank", "value"])["gold"].transform("max")
+    edges = edges.assign(
+        place=edges["treebank"].map(analysis.treebanks.index),
+        order=-counts.where(edges["by"] == "relation", 0),
+    )
+    edges = edges.sort_values(["place", "order", "value"], kind="stable", ignore_index=True)
+    return edges, shortened(_MOST_PROBES, names.nunique(), "probes")
+
+
+def _series(rows: pd.DataFrame) -> list[str]:
+    return sorted(rows["series"].unique(), key=lambda name: name == _WORD_ORDER)
 
 
 def edge_figures(analysis: Analysis) -> Iterator[Plot]:
-    edges = _edges(analysis)
-    styles = {name: style_of(i) for i, name in enumerate(edges["series"].unique())}
-    styles[_WORD_ORDER] = {"color": "0.35", "marker": "x", "linestyle": (0, (1, 1))}
-    for by, rows in edges.groupby("by", sort=False):
-        values, subject = list(rows["value"].unique()[:_MOST_RELATIONS]), str(by).replace("_", " ")
-        figure, [panel] = new_panels([""], subject.capitalize(), "Gold edges found (%)", 3)
-        figure.set_figwidth(8.6 if by == "relation" else 6.4)
-        for series, own in rows[rows["value"].isin(values)].groupby("series", sort=False):
-            style: dict[str, Any] = styles[series] | ({"linestyle": ""} if by == "relation" else {})
-            panel.plot(own["value"].map(values.index), own["recall"], label=series, **style)
-        panel.set_xticks(
-            range(len(values)), values, rotation=45 * (by == "relation"), parse_math=False
-        )
+    edges, left_out = _edges(analysis)
+    for by, rows in edges.groupby("by"):
+        treebanks, subject = list(rows["treebank"].unique()), str(by).replace("_", " ")
+        titles = treebanks[:MOST_PANELS] if len(analysis.treebanks) > 1 else [""]
+        figure, panels = new_panels(titles, subject.capitalize(), "Gold edges found (%)", 3)
+        most = _MOST_RELATIONS if len(panels) == 1 else _MOST_RELATIONS // 2
+        if by == "relation":
+            figure.set_figwidth(8.6)
+        for treebank, panel in zip(treebanks, panels, strict=False):
+            _draw_edges(panel, rows[rows["treebank"] == treebank], _series(edges), most)
         add_legend(figure)
         caption = f"{analysis.model}: UUAS on test, at the best dev layer."
-        caption += " The commonest relations come first." * (by == "relation")
+        caption += " A bar is a 95% interval over sentences." * bool(rows["ci_low"].notna().any())
+        caption += " The commonest relations come first; the table has all." * (by == "relation")
+        caption += left_out + shortened(MOST_PANELS, len(treebanks), "treebanks")
         yield Plot(f"by_{by}", f"Accuracy by {subject}", caption, figure)
 
 
+def _draw_edges(panel: "Axes", rows: pd.DataFrame, series: list[str], most: int) -> None:
+    """Draw the series side by side at each value, so that no interval hides another."""
+    values, ordered = list(rows["value"].unique()[:most]), rows["by"].iloc[0] == "edge_length"
+    step = min(0.15, 0.8 / len(series)) / (2 if ordered else 1)
+    for number, name in enumerate(series):
+        own, style = rows[rows["value"].isin(values) & (rows["series"] == name)], style_of(number)
+        if name == _WORD_ORDER:
+            style |= {"color": "0.35", "marker": "x", "linestyle": (0, (1, 1))}
+        if not ordered:
+            style |= {"linestyle": "", "markersize": 4 if len(series) < 6 else 2.5}
+        x = own["value"].map(values.index).astype(float) + step * (number - (len(series) - 1) / 2)
+        panel.plot(x, own["mean"], label=name, **style)
+        panel.vlines(x, own["ci_low"], own["ci_high"], color=style["color"], linewidth=1)
+    angle, side = (0, "center") if ordered else (45, "right")
+    panel.set_xticks(
+        range(len(values)),
+        values,
+        rotation=angle,
+        ha=side,
+        rotation_mode="anchor",
+        parse_math=False,
+    )
+
+
 def relation_tables(analysis: Analysis) -> Iterator[Table]:
-    for by, rows in _edges(analysis).groupby("by", sort=False):
-        counts = rows.groupby("value", sort=False)["gold"].agg(["min", "max"])
-        edges = {
-            v: f"{v} ({a:,.0f}{f' to {b:,.0f}' * (a != b)})" for v, a, b in counts.itertuples()
-        }
-        cells = {"row": rows["value"].map(edges), "column": rows["series"], "mean": rows["recall"]}
-        data = pd.DataFrame(cells).assign(std=float("nan"), digits=1, edges=rows["gold"])
+    edges, left_out = _edges(analysis)
+    for by, rows in edges.groupby("by"):
+        counts = rows.groupby(["treebank", "value"])["gold"]
+        names = [
+            joined(
+                treebank * (len(analysis.treebanks) > 1),
+                f"{value} ({a:,.0f}{f' to {b:,.0f}' * (a != b)})",
+            )
+            for treebank, value, a, b in zip(
+                rows["treebank"], rows["value"], *map(counts.transform, ("min", "max")), strict=True
+            )
+        ]
+        columns = pd.Categorical(rows["series"], _series(rows))
+        data = rows.assign(row=names, column=columns, edges=rows["gold"])
+        data = data[["row", "column", "mean", "std", "digits", "edges", "ci_low", "ci_high"]]
         description = (
             "The percentage of the test split's gold edges that is found, with their number."
+            + _INTERVALS * bool(rows["ci_low"].notna().any())
+            + left_out
         )
         yield Table(f"by_{by}", f"Edges by {str(by).replace('_', ' ')}", description, data)
-    for number, row in enumerate(_shown(analysis, "label_accuracy", _MOST_LABELLED), 1):
-        if scores := analysis.sentences(row):
-            tallies = [
-                t for t in scores.tallies if (t.objective, t.by) == (row["objective"], "label")
-            ]
-            title = f"{row['objective']} ({row['variant']}, layer {row['layer']})"
-            labels = breakdown(tallies, row["n"]).sort_values(
-                "gold", ascending=False, kind="stable"
-            )
-            yield _label_table(f"labels_{number}", f"Labels: {title}", labels, analysis.model)
-            mixed = confusions(tallies, row["n"]).head(_MOST_CONFUSIONS)
-            names = mixed["gold"] + " taken for " + mixed["predicted"]
-            data = pd.DataFrame(
-                {
-                    "row": names,
-                    "column": "words",
-                    "mean": mixed["number"],
-                    "std": float("nan"),
-                    "digits": 0,
-                }
-            )
-            yield Table(
-                f"confusions_{number}",
-                f"Confusions: {title}",
-                "The commonest on test, a seed.",
-                data,
-            )
+    yield from _label_tables(analysis)
 
 
-def _label_table(name: str, title: str, labels: pd.DataFrame, model: str) -> Table:
-    columns = {"gold": "words", "precision": "precision", "recall": "recall"}
-    cells = labels.rename(columns=columns | {"value": "row"}).melt(
-        "row", list(columns.values()), "column", "mean"
+def _label_tables(analysis: Analysis) -> Iterator[Table]:
+    rows = _shown(analysis, "label_accuracy")
+    for number, row in enumerate(rows.head(_MOST_LABELLED).to_dict("records"), 1):
+        if not (scores := analysis.sentences(row)):
+            continue
+        title = f"{row['objective']} ({row['variant']}, layer {row['layer']})"
+        labels = breakdown(scores, row["n"])
+        labels = labels[(labels["objective"] == row["objective"]) & (labels["by"] == "label")]
+        cells = _label_cells(labels.sort_values("gold", ascending=False, kind="stable"))
+        description = (
+            f"{analysis.model}, on test, without punctuation; in percent."
+            + _INTERVALS * bool(cells["ci_low"].notna().any())
+            + shortened(_MOST_LABELLED, len(rows), "labelled probes")
+        )
+        yield Table(f"labels_{number}", f"Labels: {title}", description, cells)
+        tallies = [own for own in scores.tallies if own.objective == row["objective"]]
+        mixed = confusions(tallies, row["n"]).head(_MOST_CONFUSIONS)
+        names = mixed["gold"] + " taken for " + mixed["predicted"]
+        data = pd.DataFrame({"row": names, "column": "words", "mean": mixed["number"]})
+        yield Table(
+            f"confusions_{number}",
+            f"Confusions: {title}",
+            "The commonest on test, a seed.",
+            data.assign(std=np.nan, digits=0),
+        )
+
+
+def _label_cells(labels: pd.DataFrame) -> pd.DataFrame:
+    parts = {"words": labels.assign(mean=labels["gold"], digits=0)}
+    parts |= {share: _share(labels, share) for share in ("precision", "recall")}
+    cells = pd.concat(parts, names=["column"]).reset_index().rename(columns={"value": "row"})
+    return cells[["row", "column", "mean", "std", "digits", "ci_low", "ci_high"]].dropna(
+        subset="mean"
     )
-    cells = cells.dropna().assign(
-        std=float("nan"), digits=lambda own: (own["column"] != "words") * 1
-    )
-    return Table(name, title, f"{model}, on test, without punctuation; in percent.", cells)

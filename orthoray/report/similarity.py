@@ -1,17 +1,16 @@
 """The similarity of subspaces that were found apart, for similarity.csv and its figures."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import pandas as pd
 
 from orthoray.output.folder import OutputFolder
-from orthoray.report.analysis import Analysis, joined
+from orthoray.report.analysis import Analysis, Row, joined, once, shortened
 from orthoray.report.plotting import MOST_PANELS, Plot, add_legend, heat_map, new_panels, style_of
 
-Row = dict[Any, Any]
 _IDENTITY = ["model", "probe", "objectives", "objective", "trained_on", "layer", "seed"]
 _PARTNERS = {
     "seeds": (["seed"], 1),
@@ -34,7 +33,6 @@ _COLUMNS = [
     *_SIDES,
 ]
 _MOST_MAPS = 4
-_FOUND: WeakKeyDictionary[Analysis, pd.DataFrame] = WeakKeyDictionary()
 
 
 def _pairs(analysis: Analysis) -> Iterator[tuple[str, Row, Row]]:
@@ -57,12 +55,9 @@ def _pairs(analysis: Analysis) -> Iterator[tuple[str, Row, Row]]:
                 yield from ((compared, a, b) for b in others if a["trial"] != b["trial"])
 
 
+@once
 def similarities(analysis: Analysis) -> pd.DataFrame:
-    if analysis not in _FOUND:
-        _FOUND[analysis] = pd.DataFrame(
-            _rows(analysis) if analysis.results.finished else [], columns=_COLUMNS
-        )
-    return _FOUND[analysis]
+    return pd.DataFrame(_rows(analysis) if analysis.results.finished else [], columns=_COLUMNS)
 
 
 def _rows(analysis: Analysis) -> Iterator[tuple[object, ...]]:
@@ -96,7 +91,8 @@ def similarity_figures(analysis: Analysis) -> Iterator[Plot]:
         if (own["compared"] == compared).any()
     ]
     for number, (compared, key, own) in enumerate(maps[:_MOST_MAPS], 1):
-        yield _map(analysis, f"similarity_{number}", compared, key, own)
+        plot = _map(analysis, f"similarity_{number}", compared, key, own)
+        yield replace(plot, caption=plot.caption + shortened(_MOST_MAPS, len(maps), "such maps"))
 
 
 def _map(analysis: Analysis, name: str, compared: str, key: str, rows: pd.DataFrame) -> Plot:
@@ -134,6 +130,7 @@ def _across_layers(analysis: Analysis, rows: pd.DataFrame) -> Iterator[Plot]:
     groups = [
         own for _, own in rows.groupby(keys, sort=False) if (own["compared"] == "layers").any()
     ]
+    left_out = shortened(MOST_PANELS // 2, len(groups), "panels")
     if not (groups := groups[: MOST_PANELS // 2]):
         return
     titles = [
@@ -153,4 +150,4 @@ def _across_layers(analysis: Analysis, rows: pd.DataFrame) -> Iterator[Plot]:
         panel.set_ylim(0, 1.05)
     add_legend(figure)
     caption = "The mean squared cosine of the principal angles. similarity.csv has all probes."
-    yield Plot("similarity_layers", "Similarity across layers", caption, figure)
+    yield Plot("similarity_layers", "Similarity across layers", caption + left_out, figure)

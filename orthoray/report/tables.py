@@ -15,7 +15,7 @@ from orthoray.report.analysis import (
     p_value,
     qualifier,
 )
-from orthoray.report.examples import examples, shown_joint_cells
+from orthoray.report.examples import examples, joint_cells_left_out, shown_joint_cells
 from orthoray.report.table import Table, baseline_cells, cells_of
 from orthoray.structures.objective import TREE_DEPTH, TREE_DISTANCE, TREE_LABEL
 
@@ -147,7 +147,8 @@ def overlaps(analysis: Analysis) -> Iterator[Table]:
             f"overlap_{number}_layer_{first['layer']}",
             f"Shared dimensions: {first['variant']}, layer {first['layer']}",
             "Dimensions that both objectives select; on the diagonal, all that one selects. Chance "
-            "is the overlap of random sets of these sizes, among the columns that V started with.",
+            "is the overlap of random sets of these sizes, among the columns that V started with."
+            + joint_cells_left_out(analysis),
             data.assign(digits=int(data["n"].max() > 1)),
         )
 

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 import orthoray
@@ -12,6 +13,7 @@ from orthoray.api.running import open_job
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.reader import read_conllu
 from orthoray.report.analysis import Analysis
+from orthoray.report.languages import language_tables
 from tests.helpers import dates
 
 JOB = """
@@ -93,6 +95,27 @@ def test_the_report(study):
     means = study.comparisons.query("treebank == 'en+es+fr' and metric == 'uuas'")
     each = study.comparisons.query("compared == 'rotations' and metric == 'uuas'")
     assert means["difference"].item() == pytest.approx(each["difference"][:3].mean())
+
+
+def test_edges_labels_and_means_have_intervals_and_each_treebank_its_word_order(study):
+    def table(name):
+        return pd.read_csv(study.folder / f"tables/{name}.csv")
+
+    for name in ("by_relation", "by_edge_length", "labels_1", "languages_1"):
+        cells = table(name).query("column != 'words' and row != 'word order'")
+        assert cells["mean"].between(cells["ci_low"] - 1e-4, cells["ci_high"] + 1e-4).all(), name
+    edges = table("by_edge_length").query("column == 'word order'")
+    found = (edges["mean"] * edges["edges"]).groupby(edges["row"].str[:2]).sum()
+    found /= edges.groupby(edges["row"].str[:2])["edges"].sum()
+    usual = study.baselines.query("metric == 'uuas' and split == 'test' and treebank != 'pud'")
+    assert found.to_dict() == pytest.approx(usual.set_index("treebank")["value"].to_dict())
+
+
+def test_the_report_says_what_it_leaves_out(study, monkeypatch):
+    monkeypatch.setattr("orthoray.report.languages._MOST_STUDIES", 1)
+    [table] = language_tables(Analysis(study))
+    assert "shows the first 1 of 4 probes" in table.caption
+    assert "shows the first" not in (study.folder / "tables/languages_1.tex").read_text()
 
 
 @pytest.mark.parametrize(
