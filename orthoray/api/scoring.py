@@ -24,9 +24,9 @@ from orthoray.evaluation.scores import Scores, score_all
 from orthoray.evaluation.sentence_scores import ACCURACIES, SentenceScores
 from orthoray.plan.baselines import score_baselines
 from orthoray.plan.execution import Device
-from orthoray.plan.targets import Targets
+from orthoray.plan.targets import Targets, needs_wordnet
 from orthoray.probes.probe import Probe
-from orthoray.structures import lexical, registry
+from orthoray.structures import registry
 from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.support.errors import InputError
 from orthoray.support.files import AnyPath
@@ -134,8 +134,13 @@ def _targets(
         or probe.origin.get("adapted_to")
         or (probe.treebanks[0] if len(probe.treebanks) == 1 else "")
     )
-    is_lexical = any(registry.structure_of(name) is lexical.STRUCTURE for name in probe.objectives)
-    path = wordnet or probe.origin.get("wordnets", {}).get(own)
+    is_lexical, wordnets = needs_wordnet(probe.objectives), probe.origin.get("wordnets", {})
+    if is_lexical and wordnets and not (wordnet or own):
+        raise InputError(
+            f"this probe's treebanks ({', '.join(sorted(probe.treebanks))}) have their own "
+            "wordnets; name the file's language with --treebank, or give --wordnet"
+        )
+    path = wordnet or wordnets.get(own)
     return Targets(
         {"test": sentences},
         probe.settings.targets,

@@ -21,6 +21,10 @@ from orthoray.support.files import digest
 _EXAMPLE_LENGTHS = (7, 11, 15)
 
 
+def needs_wordnet(objectives: Iterable[str]) -> bool:
+    return any(structure_of(name) is lexical.STRUCTURE for name in objectives)
+
+
 class Targets:
     """The targets of some objectives on some sentences. Models that skip the same ones share them.
 
@@ -38,8 +42,7 @@ class Targets:
     ) -> None:
         self.sentences, self.objectives, self._error = splits, sorted(objectives), error
         self._lexical_pairs = lexical_pairs
-        is_lexical = any(structure_of(name) is lexical.STRUCTURE for name in self.objectives)
-        self.wordnet = wordnet if is_lexical else None
+        self.wordnet = wordnet if needs_wordnet(self.objectives) else None
         self.lengths = {name: np.array(list(map(len, split))) for name, split in splits.items()}
         self.punctuation = {
             name: np.array([tag == "PUNCT" for sentence in split for tag in sentence.upos])
@@ -115,7 +118,7 @@ class Targets:
         for split, sentences in self.sentences.items() if objectives else ():
             for name, cause in unsupported_structures(sentences, objectives, self.wordnet).items():
                 raise self._unsupported(f"the {name}_ objectives", split, cause)
-        if self.wordnet and any(structure_of(name) is lexical.STRUCTURE for name in objectives):
+        if self.wordnet and needs_wordnet(objectives):
             self.wordnet.check_synsets()
 
     def _values(self, objective: str, split: str) -> list[np.ndarray]:

@@ -1,11 +1,15 @@
 import gzip
 import json
 
+import numpy as np
 import pytest
+import torch
 
-from orthoray import InputError
+from orthoray import InputError, Probe, score_file
 from orthoray.api.running import open_job
+from orthoray.corpus.reader import read_conllu
 from orthoray.plan.description import input_notes
+from orthoray.probes.settings import Settings
 from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.structures.wordnet import look_up
 
@@ -75,3 +79,22 @@ def test_a_job_reports_coverage_and_refuses_too_little(data, wordnet, write_job,
     ):
         with pytest.raises(InputError, match=cause):
             open_job(job, tmp_path / "out", overrides)
+
+
+def test_a_probe_of_several_languages_is_not_scored_with_a_guessed_wordnet(data, wordnet, tmp_path):
+    path, vectors = data / "multilingual/es/es-dev.conllu.gz", tmp_path / "a.npz"
+    random = np.random.default_rng(0)
+    np.savez(
+        vectors,
+        **{str(n): random.normal(size=(len(s.forms), 4)) for n, s in enumerate(read_conllu(path))},
+    )
+    probe = Probe(Settings(objectives=("lex_depth",)), torch.eye(4), torch.ones(1, 4))
+    spanish = str(data / "omw/spa/wn-data-spa.tab.gz")
+    probe.origin = {"treebanks": ["en", "es"], "wordnets": {"es": spanish}}
+    with pytest.raises(InputError, match="name the file's language with --treebank"):
+        score_file(probe, path, vectors=vectors)
+    named, given = (
+        score_file(probe, path, vectors=vectors, **how).scores
+        for how in ({"treebank": "es"}, {"wordnet": spanish})
+    )
+    assert named == given and "spearman" in named["lex_depth"]
