@@ -16,7 +16,7 @@ from orthoray.evaluation.decoding import Predicted
 from orthoray.evaluation.parsing import add_attachments
 from orthoray.evaluation.predictions import Predictions, Predictor, Rotated, Rotations, Subspaces
 from orthoray.evaluation.scoreboard import Scoreboard
-from orthoray.evaluation.sentence_scores import LONGEST, SHORTEST, SentenceScores
+from orthoray.evaluation.sentence_scores import SentenceScores, are_correlated
 from orthoray.evaluation.subspaces import DROPPED_SHARES, ablations
 from orthoray.probes.blocks import Block, blocks, sentence_losses
 from orthoray.probes.data import Split
@@ -178,7 +178,7 @@ class _Correlations:
 
 def scoring_blocks(split: Split) -> Iterator[tuple[Block, bool]]:
     """Yield all sentences in blocks, with whether correlations are taken over them."""
-    correlated = (split.lengths >= SHORTEST) & (split.lengths <= LONGEST)
+    correlated = are_correlated(split.lengths)
     for correlate in (True, False):
         for block in blocks(split, np.flatnonzero(correlated == correlate)):
             yield block, correlate
@@ -195,10 +195,7 @@ def _losses(block: Block, name: str, predicted: Predicted) -> Tensor:
 def scores_of(sentences: SentenceScores, losses: Mapping[str, float] | None = None) -> Scores:
     """Return the metrics over all sentences, after any losses."""
     scores: Scores = defaultdict(dict, {name: {"loss": v} for name, v in (losses or {}).items()})
-    correlated, values = (
-        (sentences.lengths >= SHORTEST) & (sentences.lengths <= LONGEST),
-        sentences.values(),
-    )
+    correlated, values = are_correlated(sentences.lengths), sentences.values()
     for (name, metric), counts in zip(sentences.measures, sentences.counts, strict=True):
         if metric == "spearman":
             scores[name]["undefined_sentences"] = int((counts[correlated] == 0).sum())

@@ -18,6 +18,10 @@ Measure = tuple[str, str]
 """An objective and a metric."""
 
 
+def are_correlated(lengths: Indices) -> NDArray[np.bool_]:
+    return (lengths >= SHORTEST) & (lengths <= LONGEST)
+
+
 class Tally(NamedTuple):
     """A count of gold edges by "relation" or "edge_length", or of words by "label"."""
 

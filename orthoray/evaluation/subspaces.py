@@ -62,7 +62,7 @@ def parameter_counts(probe: Probe) -> dict[str, int]:
     if settings.is_linear:
         matrix, free, scaling = width**2, width**2, 0
     else:
-        rotations = (settings.kind == "orthogonal") * (max(settings.rotations, default=0) + 1)
+        rotations = (settings.kind == "orthogonal") * settings.rotation_count
         matrix, free = rotations * width**2, rotations * width * (width - 1) // 2
         scaling = width * len(settings.objectives)
     others = scaling + (width + 1) * sum(map(len, probe.labels.values()))

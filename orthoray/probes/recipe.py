@@ -63,7 +63,7 @@ ADAPTING = Recipe(rank=0, rate=0.02)
 
 
 def recipe_for(settings: Settings) -> Recipe:
-    recipe, rotations = _recipe_of_objectives(settings), max(settings.rotations, default=0) + 1
+    recipe, rotations = _recipe_of_objectives(settings), settings.rotation_count
     # Each of several rotations gets fewer steps, so they are longer.
     return replace(recipe, rotations=rotations, rate=recipe.rate * min(1.6, rotations**0.25))
 

@@ -71,6 +71,10 @@ class Settings(StrictModel):
         return tuple(dict.fromkeys([*self.objectives, *self.labelled]))
 
     @property
+    def rotation_count(self) -> int:
+        return max(self.rotations, default=0) + 1
+
+    @property
     def penalised(self) -> bool:
         """Whether orthogonality comes from a penalty, so that `penalty` and `lambda_o` apply."""
         return is_penalised(self.kind, self.solver)
