@@ -87,10 +87,7 @@ def score_file(
         say(f"{path}: skipped as too long, as in the probe's job: {(~kept).sum()} sentences.")
     targets = _targets(probe, list(compress(sentences, kept)), str(path), treebank, wordnet)
     words = torch.from_numpy(_read(source, layer, kept, place)).to(place)
-    with torch.no_grad():
-        [(scores, by_sentence)] = score_all(
-            [probe], targets.corpus.split("test", words), ablate=True
-        )
+    [(scores, by_sentence)] = score_all([probe], targets.corpus.split("test", words), ablate=True)
     return FileScores(
         scores,
         _summary(by_sentence, score_baselines(targets, "test")),

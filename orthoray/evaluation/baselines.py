@@ -31,6 +31,7 @@ def commonest_labels(
     return np.array([commonest.get(form, commonest[None]) for form in forms])
 
 
+@torch.inference_mode()
 def baseline_scores(
     split: Split, objectives: Sequence[str], guesses: Mapping[str, Indices]
 ) -> SentenceScores:

@@ -104,6 +104,7 @@ def _tally_edges(board: Scoreboard, block: Block, gold: Tensor, found: Tensor) -
         board.tally(TREE_DISTANCE, by, own)
 
 
+@torch.inference_mode()
 @tensor_float_32(False)
 def separate_uas(
     depth_probes: Sequence[Probe], distance_probes: Sequence[Probe], split: Split
@@ -125,6 +126,7 @@ def tree_objectives(probe: Probe) -> list[str]:
     return [name for name in probe.objectives if name in (TREE_DEPTH, TREE_LABEL, TREE_DISTANCE)]
 
 
+@torch.inference_mode()
 @tensor_float_32(False)
 def predicted_trees(
     probes: Sequence[Probe], split: Split, sentences: Sequence[int]

@@ -204,6 +204,7 @@ def scores_of(sentences: SentenceScores, losses: Mapping[str, float] | None = No
     return dict(scores)
 
 
+@torch.inference_mode()
 @tensor_float_32(False)
 def score_all(
     probes: Sequence[Probe],
@@ -242,12 +243,14 @@ def _score_alike(
     losses = []
     for block, correlate in scoring_blocks(split):
         rotated = predict.rotations(vectors := block.vectors())
-        predicted, same = predict.from_rotated(rotated), _same_vectors(block, vectors)
+        predicted = predict.from_rotated(rotated)
         losses.append(
             torch.stack([_losses(block, n, predicted).double().sum(1) for n in objectives])
         )
-        for name, own in correlations.items() if correlate else ():
-            own.add(board, block, rotated, predicted.values[name], same)
+        if correlate and correlations:
+            same = _same_vectors(block, vectors)
+            for name, own in correlations.items():
+                own.add(board, block, rotated, predicted.values[name], same)
         add_attachments(board, block, predicted)
     means = (torch.stack(losses).sum(0).T / len(split)).tolist()
     return [
@@ -262,6 +265,7 @@ def score(
     return score_all([probe], split, objectives, ablate)[0].scores
 
 
+@torch.inference_mode()
 @tensor_float_32(False)
 def mean_spearman(probes: Sequence[Probe], split: Split) -> list[float]:
     """Return each probe's ρ, averaged over its objectives. An undefined one counts as 0.

@@ -13,7 +13,7 @@ from orthoray.probes.data import Split
 from orthoray.structures.objective import readout_of
 from orthoray.support.arrays import Indices
 
-_MOST_WORDS = {"cpu": 2**12, "cuda": 2**15}
+_MOST_WORDS = {"cpu": 2**13, "cuda": 2**15}
 _MOST_PADDING = {"cpu": 2**14, "cuda": 2**17}
 """In pairs of words: about the work that one more block's calls are worth."""
 _ORDINARY_LENGTH = 50
