@@ -10,7 +10,8 @@ It holds every sentence that the model can take, so that `max_pieces` is no part
 shard is a run of sentences in order of length, which leaves extraction almost no padding.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,17 +102,25 @@ class Entry(SplitVectors):
         return all(self._stored_type(layer, s) != "F32" for s in range(len(self.shards)))
 
     def read(self, layer: int, kept: NDArray[np.bool_]) -> Vectors:
-        shards = [self._load(layer, shard) for shard in range(len(self.shards))]
-        if any(stored is None for stored in shards):
-            raise DamagedCacheError(f"{self._path(layer, 0).parent} held damaged vectors")
-        return self.join([stored for stored in shards if stored is not None], kept)
+        return self.join(self._stored(layer), kept)
 
-    def join(self, shards: Sequence[Vectors], kept: NDArray[np.bool_]) -> Vectors:
+    def _stored(self, layer: int) -> Iterator[Vectors]:
+        """Yield the shards one at a time, so that a layer is not in memory twice."""
+        shards = (self._load(layer, shard) for shard in range(len(self.shards)))
+        for stored in shards:
+            if stored is None:
+                deque(shards, 0)  # Removes the other damaged ones too.
+                raise DamagedCacheError(f"{self._path(layer, 0).parent} held damaged vectors")
+            yield stored
+
+    def join(self, shards: Iterable[Vectors], kept: NDArray[np.bool_]) -> Vectors:
         """Return the kept sentences' words out of all shards, in the order of the sentences."""
         words = self._words * kept
-        starts, dtype = np.cumsum(words) - words, np.result_type(*{own.dtype for own in shards})
-        vectors: Vectors = np.empty((words.sum(), shards[0].shape[1]), dtype)
+        starts, vectors = np.cumsum(words) - words, np.empty(0, np.half)
         for numbers, stored in zip(self.shards, shards, strict=True):
+            if vectors.ndim == 1:
+                vectors = np.zeros((words.sum(), stored.shape[1]), stored.dtype)
+            vectors = vectors.astype(np.result_type(vectors, stored), copy=False)
             lengths = self._words[numbers]
             rows, wanted = spans(starts[numbers], lengths), np.repeat(kept[numbers], lengths)
             vectors[rows[wanted]] = stored if wanted.all() else stored[wanted]

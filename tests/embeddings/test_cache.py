@@ -37,10 +37,14 @@ def test_shards_come_back_in_the_treebanks_order(filled):
     )
 
 
-def test_one_shard_beyond_half_precision_survives(filled):
-    entry = filled[0]
-    entry.write(1, 0, np.full((entry.shard_words(0), 24), 1e6, np.float32))
-    assert entry.read(1, entry.pieces <= 128).max() == 1e6
+@pytest.mark.parametrize("shard", [0, 2])
+def test_one_shard_beyond_half_precision_survives(filled, shard):
+    entry, kept = filled[0], filled[0].pieces <= 128
+    before = entry.read(1, kept)
+    entry.write(1, shard, np.full((entry.shard_words(shard), 24), 1e6, np.float32))
+    after = entry.read(1, kept)
+    assert after.max() == 1e6
+    assert (after != before).any(1).sum() == entry.shard_words(shard)
 
 
 def test_a_cut_shard_is_missing(filled):
