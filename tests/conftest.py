@@ -20,6 +20,12 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """Files that use Ray go first. They are the slow ones, and quick ones even out the end."""
+    slow = {item.path for item in items if "cluster" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
     """No test touches the user's cache, cluster or MLflow server, or asks the hub for anything."""
@@ -115,6 +121,7 @@ def train(cluster):
     def train(*arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("orthoray.api.running.publish", lambda folder: Analysis(collect(folder)))
+            patch.setattr("orthoray.api.running.preload", lambda: None)
             return running.run(*arguments, **options)
 
     return train

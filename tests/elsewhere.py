@@ -33,6 +33,9 @@ class _Tensor(torch.Tensor):
 class _Operations(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
+        if torch.is_inference_mode_enabled() and operation.overloadpacket is aten.to:
+            with self:  # Only there does it come undivided.
+                return operation.decompose(*args, **kwargs)
         tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
         there = any(isinstance(t, _Tensor) for t in tensors)
         if there and operation is not aten.copy_.default:
