@@ -7,7 +7,7 @@ import pandas as pd
 from orthoray.evaluation.intervals import SIGNIFICANCE
 from orthoray.output.records import MANY_UNKNOWN
 from orthoray.report import languages
-from orthoray.report.analysis import METRIC_NAMES, Analysis, Row, joined
+from orthoray.report.analysis import METRIC_NAMES, Analysis, Row
 from orthoray.report.comparisons import comparisons, contenders
 from orthoray.report.examples import shown_joint_cells
 from orthoray.report.table import digits_of, interval_text, mean_and_std
@@ -89,7 +89,11 @@ def _verdicts(analysis: Analysis, row: Row) -> Iterator[str]:
             )
             side = "is above" if sign * test["difference"] > 0 else "is below"
             others[side if test["p"] < SIGNIFICANCE else "cannot be told from"].append(named)
-    return (f"That {verdict} {joined(*names)}." for verdict, names in others.items() if names)
+    return (f"That {verdict} {_listed(names)}." for verdict, names in others.items() if names)
+
+
+def _listed(names: list[str]) -> str:
+    return ("; " if any(", " in name for name in names) else ", ").join(names)
 
 
 def _shared_dimensions(analysis: Analysis) -> Iterator[str]:

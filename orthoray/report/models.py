@@ -22,6 +22,8 @@ from orthoray.report.plotting import (
 from orthoray.report.table import Table, baseline_cells, cells_of, digits_of, interval_text
 
 _MOST_TESTS = 40
+_SHORT_LABEL, _LABEL_LINE = 32, 56
+"""In characters: what leaves room for two panels side by side, and for one."""
 
 
 def series_names(analysis: Analysis, rows: pd.DataFrame) -> list[str]:
@@ -44,8 +46,18 @@ def comparison_table(analysis: Analysis) -> Iterator[Table]:
     where = rows["treebank"] * int(len(analysis.treebanks) > 1)
     columns = rows["objective"] + " " + rows["metric"].map(METRIC_NAMES)
     baselines = map(baseline_title, rows["objective"])
-    cells = cells_of(rows, list(map(joined, where, rows["series"])), columns)
-    cells = pd.concat([cells, baseline_cells(rows, list(map(joined, where, baselines)), columns)])
+    rows = rows.assign(
+        name=list(map(joined, where, rows["series"])),
+        usual=list(map(joined, where, baselines)),
+        title=columns,
+    )
+    parts = (rows[rows["treebank"] == treebank] for treebank in analysis.treebanks)
+    cells = pd.concat(
+        make(own, own[names], own["title"])
+        for own in parts
+        if not own.empty
+        for make, names in ((cells_of, "name"), (baseline_cells, "usual"))
+    )
     description = (
         "On test, each model at the layer that is best for it on dev. Accuracies in percent."
     )
@@ -97,10 +109,16 @@ def comparison_figure(analysis: Analysis) -> Iterator[Plot]:
     if (rows := _in_language(analysis, contenders(analysis).query("main"))).empty:
         return
     by_panel = panel_rows(rows)
-    height = 0.8 + 0.24 * max(map(len, by_panel.values()))
-    figure, panels = new_panels(list(by_panel), "", "", height)
+    labels = rows["series"] + " (layer " + rows["layer"].astype(str) + ")"
+    columns = 2 if labels.str.len().max() <= _SHORT_LABEL else 1
+    labels = labels.str.wrap(_LABEL_LINE, break_on_hyphens=False)
+    row_height = 0.24 + 0.15 * labels.str.count("\n").max()
+    height = 0.8 + row_height * max(map(len, by_panel.values()))
+    figure, panels = new_panels(list(by_panel), "", "", height, columns)
+    if columns == 1:
+        figure.set_figwidth(8.6)
     for own, panel in zip(by_panel.values(), panels, strict=True):
-        names = own["series"] + " (layer " + own["layer"].astype(str) + ")"
+        names = labels[own.index]
         panel.hlines(range(len(own)), own["ci_low"], own["ci_high"], color=COLOURS[0])
         panel.plot(own["mean"], range(len(own)), "o", color=COLOURS[0], markersize=4)
         panel.set_yticks(range(len(own)), names, fontsize=9)

@@ -3,6 +3,7 @@ Okabe and Ito's, so that they can be told apart in print and by the colour-blind
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,17 +39,18 @@ def style_of(number: int) -> dict[str, Any]:
 
 
 def new_panels(
-    titles: Sequence[str], x: str, y: str, height: float = 2.5
+    titles: Sequence[str], x: str, y: str, height: float = 2.5, columns: int = 2
 ) -> tuple["Figure", list["Axes"]]:
     from matplotlib.figure import Figure
 
-    columns = min(2, len(titles))
+    columns = min(columns, len(titles))
     rows = -(-len(titles) // columns)
     figure = Figure(figsize=(4.2 + 2.2 * columns, 0.7 + height * rows), layout="constrained")
     panels = [figure.add_subplot(rows, columns, i + 1) for i in range(len(titles))]
     for panel, title in zip(panels, titles, strict=True):
         panel.set(xlabel=x, ylabel=y)
-        panel.set_title(title, fontsize=11, y=1)  # Without y, each draw searches for a place.
+        wrapped = fill(title, 60 if columns == 1 else 40, break_on_hyphens=False)
+        panel.set_title(wrapped, fontsize=11, y=1)  # Without y, each draw searches for a place.
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(color="0.92")
         panel.set_axisbelow(True)

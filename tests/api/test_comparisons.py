@@ -14,6 +14,7 @@ from orthoray.corpus.treebank import load_treebank
 from orthoray.report.analysis import Analysis
 from orthoray.report.comparisons import comparisons
 from orthoray.report.findings import findings
+from orthoray.report.models import comparison_figure
 from orthoray.structures import registry
 from tests.helpers import mlflow_runs
 from tests.tiny import build_model
@@ -129,6 +130,18 @@ def test_findings_say_no_more_than_the_evidence(compared):
         )
     ]
     assert places == sorted(places)
+
+
+@pytest.mark.filterwarnings("error:constrained_layout not applied")
+def test_long_names_leave_room_for_the_comparison(compared):
+    analysis = Analysis(compared)
+    analysis.models = {name: f"{name}, {'with a long name ' * 5}" for name in analysis.models}
+    [plot] = comparison_figure(analysis)
+    plot.figure.draw_without_rendering()
+    for panel in plot.figure.axes:
+        boxes = [label.get_window_extent() for label in panel.get_yticklabels()]
+        assert panel.get_position().width > 0.3
+        assert all(box.x0 >= 0 and box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_a_trial_is_found_and_a_twins_folder_says_so(compared):
