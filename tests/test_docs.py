@@ -70,6 +70,7 @@ def test_python_examples(checkout):
 
 def test_commands(checkout, cli, wordnet, no_mlflow, monkeypatch):
     served = []
+    monkeypatch.setattr("orthoray.report.page.all_plots", lambda _: [])  # See test_jobs.
     monkeypatch.setattr(
         "orthoray.report.ui.serve", lambda *a: served.append(a)
     )  # See test_browser.
