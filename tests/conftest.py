@@ -107,6 +107,8 @@ def cluster(isolated):
         with private_home(), environment(apart):
             head = {"num_cpus": 2, "resources": {"TPU": 0}, "object_store_memory": 300_000_000}
             head |= {"include_dashboard": True, "dashboard_port": free_port(), "num_gpus": 0}
+            # By default a spare worker is ended after a second, and its successor imports anew.
+            head["_system_config"] = {"idle_worker_killing_time_threshold_ms": 600_000}
             head["dashboard_agent_listen_port"] = free_port()  # Each pytest process has a Ray.
             started = Cluster(initialize_head=True, head_node_args=head)
         ray.init(started.address, log_to_driver=False, logging_level="error")
@@ -134,6 +136,12 @@ def no_mlflow(monkeypatch):
     """For tests of other things: mirroring takes longer than a tiny job."""
     mirror = SimpleNamespace(sync=lambda *_: None, runs_page=lambda: "/")
     monkeypatch.setattr("orthoray.report.tracking.Mirror", lambda *_: mirror)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For tests of other things: drawing takes longer still."""
+    monkeypatch.setattr("orthoray.report.page.all_plots", lambda _: [])
 
 
 @pytest.fixture(scope="session")

@@ -68,9 +68,8 @@ def test_python_examples(checkout):
     assert names["cases"](sentence, None) == ["Nom", None]
 
 
-def test_commands(checkout, cli, wordnet, no_mlflow, monkeypatch):
+def test_commands(checkout, cli, wordnet, no_mlflow, no_figures, monkeypatch):
     served = []
-    monkeypatch.setattr("orthoray.report.page.all_plots", lambda _: [])  # See test_jobs.
     monkeypatch.setattr(
         "orthoray.report.ui.serve", lambda *a: served.append(a)
     )  # See test_browser.

@@ -113,7 +113,7 @@ def test_a_finished_job_trains_nothing(stored, train, monkeypatch):
     assert dates(stored / "finished", "*/*/*.*") == before
 
 
-def test_part_finished_cells_are_trained_again_whole(stored, cluster, cli, no_mlflow):
+def test_part_finished_cells_are_trained_again_whole(stored, cluster, cli, no_mlflow, no_figures):
     folder, before = stored / "part-finished", dates(stored / "part-finished")
     old = numbers(collect(OutputFolder(folder)))
     status, out, error = cli("run", stored / "finished.yaml", "--out", folder)
