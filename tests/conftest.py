@@ -22,8 +22,15 @@ torch.set_num_threads(1)
 gc.set_threshold(50_000)  # As the command line has it.
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Files that use Ray go first. They are the slow ones, and quick ones even out the end."""
+    """Files that use Ray go first. They are the slow ones, and quick ones even out the end.
+
+    A file's tests share a process, and so do the report's, which look at one run.
+    """
+    for item in items:
+        group = "report" if item.path.parent.name == "report" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
     slow = {item.path for item in items if "cluster" in item.fixturenames}
     items.sort(key=lambda item: item.path not in slow)
 

@@ -18,7 +18,7 @@ def test_output_survives_an_ascii_locale(tmp_path):
 
 
 def test_the_demo_says_that_its_text_is_generated(
-    cluster, cli, models, no_mlflow, tmp_path, monkeypatch
+    cluster, cli, models, no_mlflow, no_figures, tmp_path, monkeypatch
 ):
     from orthoray.cli import demo
 
