@@ -15,6 +15,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 demo: install
 	$(BIN)/orthoray demo
 
+# Idle BLAS threads would spin beside the tests' other processes, and glibc return pages too soon.
+test: export OMP_NUM_THREADS := 1
+test: export MALLOC_MMAP_THRESHOLD_ := 33554432
+test: export MALLOC_TRIM_THRESHOLD_ := 134217728
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
