@@ -1,13 +1,16 @@
 """Accuracy by relation, by edge length and by label, from the tallies of a split."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from orthoray.evaluation.intervals import share_interval
 from orthoray.evaluation.sentence_scores import SentenceScores, Tally
+
+if TYPE_CHECKING:  # Planning imports this module, and needs no scipy.
+    from scipy.sparse import csr_array
 
 _SHARES = {"precision": "predicted", "recall": "gold"}
 """Each percentage, and the count that it divides the correct ones by."""
@@ -18,6 +21,8 @@ def breakdown(scores: SentenceScores, seeds: int = 1) -> pd.DataFrame:
 
     An edge has no precision: it has no gold relation.
     """
+    from scipy.sparse import csr_array
+
     rows = pd.DataFrame(scores.tallies, columns=Tally._fields)
     of_labels, numbers = rows["by"] == "label", rows["number"].to_numpy(int)
     right = rows["predicted"] == rows["gold"].where(of_labels, "found")
@@ -50,8 +55,10 @@ def breakdown(scores: SentenceScores, seeds: int = 1) -> pd.DataFrame:
     return table
 
 
-def _by_sentence(scores: SentenceScores, numbers: np.ndarray) -> csr_array | None:
+def _by_sentence(scores: SentenceScores, numbers: np.ndarray) -> "csr_array | None":
     """Return each tally's count in each sentence, if that was stored."""
+    from scipy.sparse import csr_array
+
     if len(scores.tallied) != numbers.sum():
         return None
     entries = np.ones(len(scores.tallied)), scores.tallied, np.cumsum([0, *numbers])
