@@ -1,3 +1,5 @@
+"""Fixtures import what is heavy: xdist's controller loads this file before any worker starts."""
+
 import gc
 import os
 from pathlib import Path
@@ -5,20 +7,13 @@ from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
-import torch
 from hypothesis import settings
 
-from orthoray.api import running
 from orthoray.corpus.grammar import generate_conllu
-from orthoray.output.results import collect
-from orthoray.report.analysis import Analysis
 from orthoray.sweep.cluster.local_ray import environment, private_home, quiet
-from tests.helpers import free_port
-from tests.tiny import FAMILIES, build_model
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
-torch.set_num_threads(1)
 gc.set_threshold(50_000)  # As the command line has it.
 
 
@@ -48,6 +43,13 @@ def isolated(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    import torch
+
+    torch.set_num_threads(1)
+
+
 @pytest.fixture(scope="session")
 def data():
     if "ORTHORAY_TEST_DATA" not in os.environ:
@@ -63,6 +65,8 @@ def wordnet():
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
+    from tests.tiny import FAMILIES, build_model
+
     return {family: build_model(tmp_path_factory.mktemp(family), family) for family in FAMILIES}
 
 
@@ -103,6 +107,8 @@ def cli(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def cluster(isolated):
     """One Ray for all tests of this process, on loopback: a head with two CPUs and the Jobs API."""
+    from tests.helpers import free_port
+
     # The folder holds sockets, for which pytest's paths are too long.
     with quiet(), TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
         import ray
@@ -116,6 +122,7 @@ def cluster(isolated):
             head |= {"include_dashboard": True, "dashboard_port": free_port(), "num_gpus": 0}
             # By default a spare worker is ended after a second, and its successor imports anew.
             head["_system_config"] = {"idle_worker_killing_time_threshold_ms": 600_000}
+            head |= {"include_log_monitor": False, "no_monitor": True}  # Nothing here uses them.
             head["dashboard_agent_listen_port"] = free_port()  # Each pytest process has a Ray.
             started = Cluster(initialize_head=True, head_node_args=head)
         ray.init(started.address, log_to_driver=False, logging_level="error")
@@ -128,6 +135,9 @@ def cluster(isolated):
 @pytest.fixture(scope="session")
 def train(cluster):
     """`orthoray.run` without the report, which takes longer than a tiny job."""
+    from orthoray.api import running
+    from orthoray.output.results import collect
+    from orthoray.report.analysis import Analysis
 
     def train(*arguments, **options):
         with pytest.MonkeyPatch.context() as patch:

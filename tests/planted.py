@@ -20,16 +20,18 @@ def random_tree(size, random):
 
 def breadth_first(heads):
     """The slow twin of tree distances."""
+    words = range(len(heads))
+    neighbours = [[n for n in words if heads[n] == at or heads[at] == n] for at in words]
     distances = np.full((len(heads), len(heads)), np.nan, np.float32)
-    for start in range(len(heads)):
-        distances[start, start] = 0
-        queue = deque([start])
+    for start in words:
+        steps, queue = {start: 0}, deque([start])
         while queue:
             at = queue.popleft()
-            for node in range(len(heads)):
-                if (heads[node] == at or heads[at] == node) and np.isnan(distances[start, node]):
-                    distances[start, node] = distances[start, at] + 1
+            for node in neighbours[at]:
+                if node not in steps:
+                    steps[node] = steps[at] + 1
                     queue.append(node)
+        distances[start, list(steps)] = list(steps.values())
     return distances
 
 

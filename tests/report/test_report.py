@@ -56,6 +56,7 @@ def test_summary_and_mlflow_equal_what_results_csv_gives(published):
         }
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_report_follows_a_moved_part_finished_folder_without_duplicates(published, cli, tmp_path):
     folder = shutil.copytree(published.folder, tmp_path / "moved")
     (folder / "figures/mine.png").write_text("")

@@ -86,7 +86,7 @@ def test_two_searches_over_the_same_values_both_end(reference, train, tmp_path, 
     monkeypatch.setattr("orthoray.sweep.halving.Halving.stops", lambda *_: True)
     search = "{objectives: pos_distance, lambda_s: {min: 0.01, max: 1, trials: 3, tolerance: %s}}"
     overrides = [*ONE_PROBE, f"probes=[{search % 0.01}, {search % 0.02}]"]
-    results = train(reference[1], tmp_path, overrides)
+    results = train(reference[1], tmp_path, overrides, workers=1)
     assert [bool(search["winner"]) for search in results.job["searches"]] == [True, True]
     assert (len(results.stopped), results.pending) == (2, 0)
     assert open_job(reference[1], tmp_path, overrides).remaining() == []

@@ -20,8 +20,8 @@ def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def has(family, name):
-    return any(name in member.name() for member in family)
+def has_raylet(driver):
+    return any("raylet" in child.name() for child in driver.children())
 
 
 def is_gone(process):
@@ -37,8 +37,8 @@ def test_ending_the_driver_loses_nothing_and_leaves_nothing(
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
     out, addresses = tmp_path / "out", []
     moments = [
-        (signal.SIGINT, lambda family: has(family, "raylet")),
-        (signal.SIGTERM, lambda family: has(family, "raylet")),  # Inside ray.init.
+        (signal.SIGINT, has_raylet),
+        (signal.SIGTERM, has_raylet),  # Inside ray.init.
         (signal.SIGKILL, lambda _: any(tmp_path.glob("cache/embeddings/*/*/layer-*/0*"))),
         (signal.SIGTERM, lambda _: dates(out)),
     ]
@@ -56,7 +56,7 @@ def test_ending_the_driver_loses_nothing_and_leaves_nothing(
         def ready(driver=driver, reached=reached):
             assert driver.poll() is None, (tmp_path / "log").read_text()
             with suppress(psutil.NoSuchProcess):
-                return reached(driver.children(recursive=True))
+                return reached(driver)
 
         wait_for(ready)
         driver.suspend()  # Or so small a job may be over before the signal comes.
