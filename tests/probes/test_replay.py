@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from orthoray.probes.solvers import replay
 from orthoray.probes.solvers.stack import StackedProbes
+from tests.elsewhere import is_composite
 from tests.stacks import CASES, eagerly, maps, stack_of, through_changes, varied
 
 
@@ -24,6 +25,9 @@ class Graph(TorchDispatchMode):
         if operation is torch.ops.aten._local_scalar_dense.default:
             raise RuntimeError("operation not permitted when stream is capturing")
         kwargs = kwargs or {}
+        if is_composite(operation):
+            with self:
+                return operation.decompose(*args, **kwargs)
         result = args[0] if operation._schema.is_mutable else operation(*args, **kwargs)
         if not operation.is_view:
             self.calls.append((operation, args, kwargs, result))
@@ -38,6 +42,7 @@ class Graph(TorchDispatchMode):
     def pool(self):
         return None
 
+    @torch.inference_mode()
     def replay(self):
         for operation, args, kwargs, result in self.calls:
             found = tree_leaves(operation(*args, **kwargs))

@@ -153,6 +153,7 @@ class StackedProbes:
         """Each trial's V, along the layer's principal axes. Several lie one below the other."""
         return None if self.v is None else self.v.values
 
+    @torch.inference_mode()
     def step(self) -> None:
         """Take one step of Adam for every trial, each on its next batch."""
         lr_factor, before_pruning, forgetting, v_lr_factor = self._schedule[self._step][0]
