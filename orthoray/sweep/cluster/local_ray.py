@@ -47,6 +47,11 @@ def quiet() -> Iterator[None]:
         "RAY_enable_worker_prestart": "0",
         "RAY_prestart_worker_first_driver": "0",
         "RAY_worker_niceness": "0",  # By default any busy process starves the workers.
+        # There is no dashboard to show what these would gather.
+        "RAY_enable_metrics_collection": "0",
+        "RAY_task_events_report_interval_ms": "0",
+        "REPORTER_UPDATE_INTERVAL_MS": "3600000",
+        "METRICS_RECORD_INTERVAL_S": "3600",
         "RAY_ENABLE_MAC_LARGE_OBJECT_STORE": "1",
     }
     usual = os.environ.get(_BIND_ALL, "1" if os.uname().sysname == "Linux" else "0")
