@@ -137,12 +137,11 @@ def train(cluster):
     """`orthoray.run` without the report, which takes longer than a tiny job."""
     from orthoray.api import running
     from orthoray.output.results import collect
-    from orthoray.report.analysis import Analysis
 
     def train(*arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("orthoray.api.running.publish", lambda folder: Analysis(collect(folder)))
-            patch.setattr("orthoray.api.running.preload", lambda: None)
+            patch.setattr(running, "publish", lambda out: SimpleNamespace(results=collect(out)))
+            patch.setattr(running, "preload", lambda: None)
             return running.run(*arguments, **options)
 
     return train

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import orthoray
 from orthoray.output.folder import OutputFolder
 from orthoray.output.results import collect
+from orthoray.report.figures import by_layer
 from orthoray.support.documents import read_json, write_json
 from orthoray.support.files import remove_partial
 from tests.helpers import mlflow_runs, numbers
@@ -36,6 +37,13 @@ def damage(path, how, where, bit):
             b"" if how == "cut" else bytes(len(content[at : at + 9]))
         )
     path.write_bytes(content)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_figure():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("orthoray.report.page.all_plots", by_layer)
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -131,7 +131,8 @@ def test_asha_stops_the_same_candidates_in_a_stack_one_by_one_and_after_a_resume
 @pytest.mark.parametrize(
     "name", ["joint", "linear", "scaling", "linf", "labelled tree", "polar", "rotations"]
 )
-def test_on_another_device_a_stack_stays_whole_and_scores_as_on_the_cpu(name, sizes):
+def test_on_another_device_a_stack_stays_whole_and_scores_as_on_the_cpu(name, sizes, monkeypatch):
+    monkeypatch.setattr("orthoray.probes.recipe._MOST_PASSES", 8)  # Steps are slow there.
     split, trials = two_structures([5, 9, 6, 12], 8), dict(enumerate(varied(CASES[name])[:2]))
     split = replace(as_wanted_by(trials[0], split), relations=np.array(["a", "b"] * 16))
 

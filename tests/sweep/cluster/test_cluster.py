@@ -77,7 +77,8 @@ def test_the_jobs_api(cluster, reference, tmp_path):
     shutil.copytree(ROOT / "orthoray", tmp_path / "upload/orthoray")
     client = JobSubmissionClient(f"http://{cluster.head_node.webui_url}")
     variables = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
-    command = shlex.join([sys.executable, "-m", "orthoray", "run", str(reference[1]), "--out"])
+    words = "-m", "orthoray", "run", str(reference[1]), "--workers=1", "--out"
+    command = shlex.join([sys.executable, *words])
     job = client.submit_job(
         entrypoint=f"{command} relative; {command} {shlex.quote(str(tmp_path / 'out'))}",
         runtime_env={"working_dir": str(tmp_path / "upload"), "env_vars": variables},
