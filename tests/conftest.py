@@ -106,7 +106,7 @@ def cli(monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def cluster(isolated):
-    """One Ray for all tests of this process, on loopback: a head with two CPUs and the Jobs API."""
+    """One Ray for all tests of this process, on loopback: a head with two CPUs."""
     from tests.helpers import free_port
 
     # The folder holds sockets, for which pytest's paths are too long.
@@ -119,7 +119,7 @@ def cluster(isolated):
         apart = {"RAY_TMPDIR": folder}
         with private_home(), environment(apart):
             head = {"num_cpus": 2, "resources": {"TPU": 0}, "object_store_memory": 300_000_000}
-            head |= {"include_dashboard": True, "dashboard_port": free_port(), "num_gpus": 0}
+            head |= {"include_dashboard": False, "dashboard_port": free_port(), "num_gpus": 0}
             # By default a spare worker is ended after a second, and its successor imports anew.
             head["_system_config"] = {"idle_worker_killing_time_threshold_ms": 600_000}
             head |= {"include_log_monitor": False, "no_monitor": True}  # Nothing here uses them.

@@ -62,6 +62,16 @@ def without_ray():
     return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
 
 
+def save_only(patch, *figures):
+    """Have a report make every figure, and save only those that start so. Saving is slow."""
+    from orthoray.report.figures import all_plots
+
+    patch.setattr(
+        "orthoray.report.page.all_plots",
+        lambda analysis: (plot for plot in all_plots(analysis) if plot.name.startswith(figures)),
+    )
+
+
 def mlflow_runs(folder):
     from mlflow import MlflowClient
 

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from orthoray.corpus.grammar import generate_conllu
-from orthoray.report.figures import all_plots
-from tests.helpers import ROOT
+from tests.helpers import ROOT, save_only
 
 SHOWS = {
     "control": ["tables/best_layers.tex"],
@@ -41,19 +40,10 @@ def out(tmp_path_factory):
     return tmp_path_factory.mktemp("jobs")
 
 
-@pytest.fixture
-def saving_only_what_it_shows(name, monkeypatch):
-    """Every figure is made. Saving takes longest, and is left to the jobs that show each."""
-    shown = {Path(file).stem for file in SHOWS[name] if file.startswith("figures/")}
-    monkeypatch.setattr(
-        "orthoray.report.page.all_plots",
-        lambda analysis: (plot for plot in all_plots(analysis) if plot.name in shown),
-    )
-
-
-@pytest.mark.usefixtures("no_mlflow", "saving_only_what_it_shows")
+@pytest.mark.usefixtures("no_mlflow")
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("jobs/*.yaml")))
-def test_job(name, cluster, cli, models, treebank, out, request):
+def test_job(name, cluster, cli, models, treebank, out, request, monkeypatch):
+    save_only(monkeypatch, *(Path(f).stem for f in SHOWS[name] if f.startswith("figures/")))
     if name in LEXICAL:
         request.getfixturevalue("wordnet")
     arguments = [

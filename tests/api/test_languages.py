@@ -14,7 +14,7 @@ from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.reader import read_conllu
 from orthoray.report.analysis import Analysis
 from orthoray.report.languages import language_tables
-from tests.helpers import dates
+from tests.helpers import dates, save_only
 
 JOB = """
 model: {model}
@@ -48,6 +48,7 @@ def study(cluster, models, tmp_path_factory):
     mirror = SimpleNamespace(sync=lambda *_: None, runs_page=lambda: "/")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("orthoray.report.tracking.Mirror", lambda *_: mirror)
+        save_only(patch, "transfer_1", "adapting")
         return orthoray.run(folder / "job.yaml", folder / "out")
 
 

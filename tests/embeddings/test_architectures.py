@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+from functools import lru_cache
 
 import pytest
 import sentencepiece
@@ -24,9 +25,14 @@ REFUSED = {"funnel": "pools its positions", "canine": "pools its positions", "xm
 WRONG_IF_TAKEN_AT_THEIR_WORD = {"fnet", "convbert", "nystromformer", "mamba"}
 
 
+@lru_cache(maxsize=1)
+def pretrained(folder):
+    return transformers.AutoModel.from_pretrained(folder).eval()
+
+
 def alone(folder, pieces, language=None):
     """Per layer, each word's mean piece, by transformers and nothing of ours."""
-    model = transformers.AutoModel.from_pretrained(folder).eval()
+    model = pretrained(folder)
     if language:
         model.set_default_language(language)
     ids, network = torch.tensor([pieces.ids]), model

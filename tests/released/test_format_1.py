@@ -15,7 +15,7 @@ from orthoray.embeddings.cache import Entry
 from orthoray.evaluation.scores import score
 from orthoray.output.folder import OutputFolder
 from orthoray.output.results import _overlaps, collect
-from tests.helpers import dates, mlflow_runs, numbers, splits_of
+from tests.helpers import dates, mlflow_runs, numbers, save_only, splits_of
 
 TRIALS = """
     I-dep_distance-L02-s0-faaa624a108f I-dep_distance-L02-s1-93932136d364
@@ -87,7 +87,9 @@ def test_probes_load_whole_and_give_their_stored_scores(stored):
 
 
 @pytest.mark.parametrize(("name", "finished"), [("finished", 21), ("part-finished", 18)])
-def test_folders_report_and_open_in_mlflow(stored, cli, name, finished):
+def test_folders_report_and_open_in_mlflow(stored, cli, name, finished, monkeypatch):
+    if name == "part-finished":
+        save_only(monkeypatch, "layers")
     folder, cells = stored / name, 11
     before = {table: pd.read_csv(folder / table) for table in ("results.csv", "summary.csv")}
     assert len(mlflow_runs(folder)) == finished + cells + 1

@@ -5,7 +5,9 @@ import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import pytest
 import ray
 from ray.job_submission import JobSubmissionClient
 
@@ -72,10 +74,25 @@ def test_a_gpu_node_is_lost_and_another_joins(
     assert numbers(results) == numbers(reference[0])
 
 
-def test_the_jobs_api(cluster, reference, tmp_path):
+@pytest.fixture
+def client(cluster):
+    """The dashboard, which serves the Jobs API, is a dozen processes. So it starts late."""
+    head, port = cluster.head_node, free_port()
+    head.kill_dashboard()
+    head._ray_params.dashboard_port = port
+    with private_home():
+        head.start_api_server(include_dashboard=True, raise_on_failure=True)
+
+    def connected():
+        with suppress(ConnectionError):
+            return JobSubmissionClient(f"http://127.0.0.1:{port}")
+
+    return wait_for(connected)
+
+
+def test_the_jobs_api(client, reference, tmp_path):
     """With an MLflow server that is down, too."""
     shutil.copytree(ROOT / "orthoray", tmp_path / "upload/orthoray")
-    client = JobSubmissionClient(f"http://{cluster.head_node.webui_url}")
     variables = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
     words = "-m", "orthoray", "run", str(reference[1]), "--workers=1", "--out"
     command = shlex.join([sys.executable, *words])

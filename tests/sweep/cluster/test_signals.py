@@ -1,6 +1,7 @@
 """The program as users start it, with a Ray of its own, ended in every way."""
 
 import ipaddress
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 
+from orthoray.support.files import cache_root
 from tests.helpers import ROOT, dates, numbers, wait_for, without_ray
 
 
@@ -34,6 +36,8 @@ def is_gone(process):
 def test_ending_the_driver_loses_nothing_and_leaves_nothing(
     reference, train, tmp_path, monkeypatch
 ):
+    to_compute = shutil.ignore_patterns("layer-*", "gold")
+    shutil.copytree(cache_root(), tmp_path / "cache", ignore=to_compute)
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
     out, addresses = tmp_path / "out", []
     moments = [
