@@ -11,8 +11,12 @@ from fsspec.implementations.local import LocalFileSystem
 
 from orthoray.support.errors import InputError
 
-# Not str.splitlines, which also breaks at U+2028, U+0085 and others that a word may hold.
-_LINE_END = re.compile(r"\r*\n|\r")
+_OTHER_LINE_END = re.compile(r"\r(?:\r*\n)?")
+
+
+def _lines(text: str) -> list[str]:
+    # Not str.splitlines, which also breaks at U+2028, U+0085 and others that a word may hold.
+    return _OTHER_LINE_END.sub("\n", text).split("\n")
 
 
 def read_lines(path: Path) -> list[str]:
@@ -28,13 +32,13 @@ def read_lines(path: Path) -> list[str]:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot read it ({cause}); check the path and the file") from None
     except UnicodeDecodeError as error:
-        line = len(_LINE_END.split(error.object[: error.start].decode(error.encoding, "replace")))
+        line = len(_lines(error.object[: error.start].decode(error.encoding, "replace")))
         raise InputError(
             f"{path}:{line}: byte 0x{error.object[error.start]:02x} is not "
             f"{error.encoding.upper()}; save the file as UTF-8"
         ) from None
     if "\0" in text:
-        line = len(_LINE_END.split(text[: text.index("\0")]))
+        line = len(_lines(text[: text.index("\0")]))
         raise InputError(f"{path}:{line}: holds a NUL byte; save the file as UTF-8 text")
     # Files that were joined with `cat` have marks in the middle.
-    return [line.lstrip("\ufeff") for line in _LINE_END.split(text)]
+    return [line.lstrip("\ufeff") for line in _lines(text)]
