@@ -30,6 +30,7 @@ from orthoray.support.files import AnyPath, cache_root, size_text
 from orthoray.support.progress import say
 from orthoray.support.threads import in_background
 from orthoray.sweep.cluster.connection import connect
+from orthoray.sweep.reading import LayerReader
 
 
 def run(
@@ -158,10 +159,11 @@ def _train(costs: CostEstimate, cluster: ExitStack) -> None:
 
         targets = dict.fromkeys(dataset.targets for dataset in state.plan.datasets)
         gold = [partial(own.gold, name) for own in targets for name in own.objectives]
-        with in_background([partial(import_module, "torch"), *gold]):
+        reader = LayerReader(costs)
+        with in_background([partial(import_module, "torch"), *gold, reader.read_first]):
             own_ray = cluster.enter_context(connect(costs))
             from orthoray.sweep.driver import Driver
 
             driver = Driver(costs, own_ray, refresh, when_idle)
         state.folder.save_job(job_record(state))
-        driver.run()
+        driver.run(reader)

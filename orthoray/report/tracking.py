@@ -11,6 +11,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from importlib import import_module
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -100,6 +101,7 @@ def _empty_database() -> Path:
 def preload() -> None:
     """Do what a first mirror would have to wait for."""
     _empty_database()
+    import_module("mlflow.store.tracking.sqlalchemy_store")
 
 
 def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[tuple[Any, ...], str, Any]]:

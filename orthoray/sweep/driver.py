@@ -19,6 +19,7 @@ from orthoray.support.progress import bar
 from orthoray.sweep.extraction import fill_cache, first_model
 from orthoray.sweep.layers import Layer, LayerWindow
 from orthoray.sweep.pool import Pool
+from orthoray.sweep.reading import LayerReader
 from orthoray.sweep.recorder import Recorder, failure_of
 from orthoray.sweep.worker import adapt_task, pairs_task, stack_task, transfer_task
 
@@ -43,24 +44,35 @@ class Driver:
         self._recorder = Recorder(costs.state.folder, costs.execution.wait, refresh)
         self._when_idle = when_idle
         self._pairs: dict[Trial, Pair] = {}
+        self._late_pairs: dict[Layer, list[Trial]] = defaultdict(list)
+        """Trials whose pairs are scored at the end, by workers that would otherwise be idle."""
         self._to_send: set[Trial] = set()
         """Trials whose probes go to unseen treebanks once they are trained."""
         if own_ray:
             self._pool.warm_up(first_model(costs))
 
-    def run(self) -> None:
+    def run(self, reader: LayerReader) -> None:
         costs = self._costs
         self._pool.check_met()
         fill = partial(fill_cache, costs, self._pool, self._recorder)
         if costs.shards:
             fill()
-        self._window = LayerWindow(costs, self._pool, fill)
+        self._window = LayerWindow(costs, self._pool, reader, fill)
         with bar("Training probes", len(costs.trials), _flops(costs.trials)) as advance:
             self._recorder.on_settled = lambda trial: advance(trial_flops(trial))
             for work in costs.work:
                 self._run_layer(self._window.take(), work)
             self._when_idle()
-            self._pool.drain()
+            self._drain()
+
+    def _drain(self) -> None:
+        """Collect all tasks, and give the late pairs to workers as they run out of stacks."""
+        pool = self._pool
+        while True:
+            pool.collect_until(lambda: bool(self._late_pairs) and pool.has_idle_worker())
+            if not self._late_pairs:
+                return
+            self._submit_pairs(*self._late_pairs.popitem())
 
     def _run_layer(self, layer: Layer, work: LayerWork) -> None:
         """Submit all of a layer's work. The handlers of its tasks keep the layer alive."""
@@ -112,7 +124,10 @@ class Driver:
     def _finish(self, layer: Layer, stack: Stack, task: Any) -> None:
         for trial, outcome in zip(stack, _outcomes(task, len(stack)), strict=True):
             self._recorder.record(trial, outcome)
-        self._submit_pairs(layer, stack)
+        if self._window.all_loaded:
+            self._late_pairs[layer] += stack
+        else:
+            self._submit_pairs(layer, stack)
         self._send_to_unseen(layer, stack)
 
     def _probe(self, trial: Trial) -> Probe:

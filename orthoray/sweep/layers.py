@@ -17,6 +17,7 @@ from orthoray.plan.state import LayerWork
 from orthoray.probes.settings import Settings
 from orthoray.support.progress import say
 from orthoray.sweep.pool import Pool
+from orthoray.sweep.reading import LayerReader
 from orthoray.sweep.worker import axes_task
 
 
@@ -44,8 +45,10 @@ class Layer:
 
 
 class LayerWindow:
-    def __init__(self, costs: CostEstimate, pool: Pool, fill_cache: Callable[[], None]) -> None:
-        self._fill_cache = fill_cache
+    def __init__(
+        self, costs: CostEstimate, pool: Pool, reader: LayerReader, fill_cache: Callable[[], None]
+    ) -> None:
+        self._reader, self._fill_cache = reader, fill_cache
         self._pool, self._work = pool, deque(costs.work)
         self._corpus = lru_cache(maxsize=1)(lambda data: ray.put(data.corpus()))
         self._ahead: Layer | None = None
@@ -57,6 +60,11 @@ class LayerWindow:
         # A cluster has more workers than one layer has trials: use what its head's store can hold.
         fitting = max(1, int(0.7 * store / costs.layer_bytes))
         self.size = costs.window(costs.workers) if pool.own_ray else fitting
+
+    @property
+    def all_loaded(self) -> bool:
+        """Whether no layer still waits for another's room."""
+        return not self._work
 
     def take(self) -> Layer:
         """Return the next layer of the plan's work, once the window has room for it."""
@@ -76,7 +84,7 @@ class LayerWindow:
         if work.needs_own_vectors:
             corpus, vectors = (
                 self._corpus(work.data),
-                self._put(work, partial(work.data.read, work.layer)),
+                self._put(work, partial(self._reader.read, work)),
             )
         trials = [*work.trials, *work.adapted, *(search.candidates[0] for search in work.searches)]
         if any(needs_axes(trial.settings) for trial in trials):

@@ -181,6 +181,9 @@ class Pool:
         """
         return len(self._running) < (self.most_at_once or 2 * self.slots() + 2)
 
+    def has_idle_worker(self) -> bool:
+        return len(self._running) < self.slots()
+
     def collect_until(self, condition: Callable[[], bool]) -> None:
         """Hand finished tasks to their handlers, which may start more."""
         while self._running and not condition():

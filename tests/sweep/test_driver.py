@@ -17,7 +17,7 @@ from orthoray.embeddings import housekeeping
 from orthoray.embeddings.cache import Entry, Shard
 from orthoray.output.folder import OutputFolder
 from orthoray.support.files import cache_root
-from orthoray.sweep import driver, extraction, layers, recorder, worker
+from orthoray.sweep import driver, extraction, layers, pool, recorder, worker
 from orthoray.sweep.stacks import Finished
 from tests.helpers import dates, numbers, wait_for
 from tests.tiny import build_model
@@ -202,6 +202,21 @@ def test_each_layer_is_loaded_once_within_a_window_and_released(
         gc.enable()
     assert reads == [layer for layer in range(4) for _ in range(3)]
     assert max(alive) == 2
+
+
+def test_the_first_layer_is_read_ahead_and_the_last_pairs_wait_for_the_stacks(
+    reference, train, tmp_path, monkeypatch
+):
+    read, start, readers, tasks = Entry.read, pool.Pool.start, [], []
+    monkeypatch.setattr(
+        Entry, "read", lambda *args: readers.append(threading.current_thread()) or read(*args)
+    )
+    monkeypatch.setattr(
+        pool.Pool, "start", lambda p, task, *args: tasks.append(task) or start(p, task, *args)
+    )
+    assert numbers(train(reference[1], tmp_path)) == numbers(reference[0])
+    assert [own is threading.current_thread() for own in readers] == [False] * 3 + [True] * 3
+    assert tasks[-7:] == [worker.stack_task] + [worker.pairs_task] * 6
 
 
 def test_a_request_that_no_node_meets_says_so(cluster, reference, cli, tmp_path):
