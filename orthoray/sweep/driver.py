@@ -44,8 +44,8 @@ class Driver:
         self._recorder = Recorder(costs.state.folder, costs.execution.wait, refresh)
         self._when_idle = when_idle
         self._pairs: dict[Trial, Pair] = {}
-        self._late_pairs: dict[Layer, list[Trial]] = defaultdict(list)
-        """Trials whose pairs are scored at the end, by workers that would otherwise be idle."""
+        self._late_pairs: list[tuple[Layer, Stack]] = []
+        """Stacks whose pairs are scored at the end, by workers that would otherwise be idle."""
         self._to_send: set[Trial] = set()
         """Trials whose probes go to unseen treebanks once they are trained."""
         if own_ray:
@@ -72,7 +72,7 @@ class Driver:
             pool.collect_until(lambda: bool(self._late_pairs) and pool.has_idle_worker())
             if not self._late_pairs:
                 return
-            self._submit_pairs(*self._late_pairs.popitem())
+            self._submit_pairs(*self._late_pairs.pop())
 
     def _run_layer(self, layer: Layer, work: LayerWork) -> None:
         """Submit all of a layer's work. The handlers of its tasks keep the layer alive."""
@@ -125,7 +125,7 @@ class Driver:
         for trial, outcome in zip(stack, _outcomes(task, len(stack)), strict=True):
             self._recorder.record(trial, outcome)
         if self._window.all_loaded:
-            self._late_pairs[layer] += stack
+            self._late_pairs.append((layer, stack))
         else:
             self._submit_pairs(layer, stack)
         self._send_to_unseen(layer, stack)

@@ -182,7 +182,7 @@ class Pool:
         return len(self._running) < (self.most_at_once or 2 * self.slots() + 2)
 
     def has_idle_worker(self) -> bool:
-        return len(self._running) < self.slots()
+        return len(self._running) < (self.most_at_once or self.slots())
 
     def collect_until(self, condition: Callable[[], bool]) -> None:
         """Hand finished tasks to their handlers, which may start more."""

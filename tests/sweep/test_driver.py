@@ -211,9 +211,13 @@ def test_the_first_layer_is_read_ahead_and_the_last_pairs_wait_for_the_stacks(
     monkeypatch.setattr(
         Entry, "read", lambda *args: readers.append(threading.current_thread()) or read(*args)
     )
-    monkeypatch.setattr(
-        pool.Pool, "start", lambda p, task, *args: tasks.append(task) or start(p, task, *args)
-    )
+
+    def watched_start(own, task, *args):
+        tasks.append(task)
+        assert task is not worker.pairs_task or len(own._running) < own.slots()
+        return start(own, task, *args)
+
+    monkeypatch.setattr(pool.Pool, "start", watched_start)
     assert numbers(train(reference[1], tmp_path)) == numbers(reference[0])
     assert [own is threading.current_thread() for own in readers] == [False] * 3 + [True] * 3
     assert tasks[-7:] == [worker.stack_task] + [worker.pairs_task] * 6
