@@ -35,6 +35,9 @@ if TYPE_CHECKING:
     from orthoray.embeddings.model import CachedModel
 
 FORMAT = 1
+"""The format of the cache's files. It is part of no name, so raising it renames nothing."""
+_KEY_VERSION = 1
+"""Part of every entry's key, and so of every trial's name. Changing it orphans all of them."""
 SHARD_WORDS = 4096
 _COUNTS = dict.fromkeys(("pieces", "erased", "unknown"), list[int])
 
@@ -50,7 +53,7 @@ class Entry(SplitVectors):
         self.model = model
         self._sentences = sentences
         self._words = np.array([len(words) for words in sentences])
-        self.key = digest([FORMAT, sentences])
+        self.key = digest([_KEY_VERSION, sentences])
         self.folder = model.folder / self.key
         stored = read_json(self.folder / "entry.json", FORMAT, _COUNTS)
         if stored is None or len(stored["pieces"]) != len(sentences):
