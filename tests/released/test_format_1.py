@@ -130,12 +130,12 @@ def test_part_finished_cells_are_trained_again_whole(stored, cluster, cli, no_ml
     )
     again = trials.query("solver == 'fast' and kind == 'orthogonal'")
     again = again[again["objectives"].isin(["dep_depth", "pos_distance"])]
-    assert (len(again), set(again["solver_version"]), again["released"].any()) == (7, {2}, False)
+    assert (len(again), set(again["solver_version"]), again["released"].any()) == (7, {3}, False)
     kept = trials.drop(again.index)
     assert (len(kept), set(kept["solver_version"]), kept["released"].all()) == (16, {1}, True)
     assert {
         Probe.load(folder / "trials" / t).origin["solver_version"] for t in again.index[:2]
-    } == {2}
+    } == {3}
     same = {key: value for key, value in old.items() if key[0] in kept.index and key[3] != "uas"}
     assert same.items() < numbers(results).items()
     assert set(results.summary.query("metric == 'uas'")["n"]) == {2}
