@@ -63,7 +63,7 @@ class _Operations(TorchDispatchMode):
             there, options["device"] = kwargs["device"] == DEVICE, torch.device("cpu")
         result = operation(*held, **options)
         if operation._schema.is_mutable:
-            return args[0]
+            return args[0] if operation._schema.returns else None
         # A view is an inference tensor just if its base is one.
         with torch.inference_mode(args[0].is_inference()) if operation.is_view else nullcontext():
             return _each(_Tensor, result) if there else result

@@ -62,12 +62,13 @@ def varied(options):
     return [Settings(**options | change) for change in changes]
 
 
-def stack_of(trials, device="cpu", rank=20):
+def stack_of(trials, device="cpu", rank=20, scarcity=0.1):
     split = as_wanted_by(trials[0], two_structures())
     axes = PrincipalAxes(*(t.to(device) for t in principal_axes(split.vectors)))
     rotations = recipe_for(trials[0]).rotations
+    scarcity *= trials[0].kind != "scaling"
     recipes = [
-        Recipe(rank, rate=0.1 + trial.seed / 20, pruning_delay=0.14, rotations=rotations)
+        Recipe(rank, 6, 0.1 + trial.seed / 20, 0.14, rotations, scarcity=scarcity)
         for trial in trials
     ]
     return StackedProbes(
@@ -98,6 +99,10 @@ def through_changes(stack, advance):
     stack.step()
     advance(3)
     return stack
+
+
+def advancing(stepper):
+    return lambda steps: (stepper.launch(steps), stepper.join())
 
 
 def eagerly(stack):

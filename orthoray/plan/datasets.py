@@ -133,5 +133,6 @@ class TrainingSet:
                 np.any([member.targets.used(name) for name in settings.targets], axis=0)
                 for member in self.members
             ]
-            self._shapes[key] = shape_of(settings, np.concatenate(used), self.train_lengths)
+            lengths, width = self.train_lengths, self.source.shape.width
+            self._shapes[key] = shape_of(settings, np.concatenate(used), lengths, width)
         return self._shapes[key]

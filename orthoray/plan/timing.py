@@ -1,24 +1,22 @@
-"""Rough run times, for --dry-run, the progress bar and the order of trials."""
+"""Rough run times on a CPU, for --dry-run, the progress bar and the order of trials."""
 
 import time
-from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from orthoray.plan.costs import CostEstimate
-from orthoray.plan.stacking import stacks
-from orthoray.plan.trials import Stack, Trial
-from orthoray.probes.recipe import ADAPTING, columns
-from orthoray.support.errors import InputError
+from orthoray.plan.datasets import TrainingSet
+from orthoray.plan.trials import Trial
+from orthoray.probes.recipe import ADAPTING, LEADING_AXES, WIDEST_EXACT, Shape, columns
 
-_SURVIVING = 0.8
+_SURVIVING, _SURVIVING_SHRINKAGE = 0.8, 0.5
 """The share of its columns that a `fast` probe has, on average over its training."""
-_PAPER_EPOCHS = 20
+PAPER_EPOCHS = 20
 """What dep_distance takes on EWT; the protocol has no fixed number."""
-_START_UP = 30
-_H100_BYTES, _H100_FLOPS, _DISK_RATE = 80e9, 3e13, 1e9
-_GRAPH_STEP, _EAGER_STEP = 1e-4, 1e-3
+_START_UP = 20
+DISK_RATE = 1e9
+"""Bytes a second, assumed."""
 
 
 def scoring_flops(trial: Trial, words: int) -> float:
@@ -43,16 +41,35 @@ def trial_flops(trial: Trial) -> float:
     if settings.solver == "paper":
         step = 3 * width**3 * settings.penalised + 100 * width**2 + 3e7
         epoch = words * (projection * objectives + losses) + sentences / 12 * objectives * step
-        return _PAPER_EPOCHS * epoch + scoring
-    shape = dataset.shape(settings)
+        return PAPER_EPOCHS * epoch + scoring
+    shape = training_shape(trial)
     if trial.adaptation:
-        target, count = trial.adaptation
-        words = round(count * target.targets.lengths["train"].mean())
-        shape = shape._replace(words=words, sentences=count, recipe=ADAPTING)
-        scoring = scoring_flops(trial, target.words("test"))
+        scoring = scoring_flops(trial, trial.adaptation.target.words("test"))
     step = (7 * rank + 150) * projection / 4 + 3e7 * objectives
     step += shape.words / shape.recipe.batches(shape.sentences) * (projection + losses)
-    return shape.recipe.steps(shape.sentences) * step * _SURVIVING + scoring
+    surviving = _SURVIVING_SHRINKAGE if shape.recipe.scarcity else _SURVIVING
+    return shape.recipe.steps(shape.sentences) * step * surviving + scoring
+
+
+def training_shape(trial: Trial) -> Shape:
+    """Return the shape of a `fast` trial, on its training split or on what it adapts to."""
+    shape = trial.data.shape(trial.settings)
+    if trial.adaptation is None:
+        return shape
+    target, count = trial.adaptation
+    words = round(count * target.targets.lengths["train"].mean())
+    return shape._replace(words=words, sentences=count, recipe=ADAPTING)
+
+
+def _axes_flops(data: TrainingSet) -> float:
+    """Return the work of finding a layer's principal axes and turning its words to them."""
+    width, words = data.source.shape.width, data.words("train")
+    found = width if width <= WIDEST_EXACT else LEADING_AXES
+    decomposition = 30 * found**3
+    if found == width:
+        return decomposition + width**2 * (2 * words + min(words, 2**15))
+    turning = 4 * (words + width) + 12 * min(words, 2**13) + 30 * found
+    return decomposition + width * found * turning
 
 
 def job_seconds(costs: CostEstimate) -> float:
@@ -61,10 +78,10 @@ def job_seconds(costs: CostEstimate) -> float:
         return 0
     shards, workers = [shard.flops for shard in costs.shards], costs.workers
     trials = [*map(trial_flops, costs.trials), *_transfer_flops(costs)]
-    layers = [work.data for work in costs.work if work.needs_own_vectors]
-    axes = sum(2.3 * dataset.source.shape.width**2 * dataset.words("train") for dataset in layers)
-    flops = sum(max([sum(tasks) / workers, *tasks]) for tasks in (shards, trials)) + axes / workers
-    return _START_UP + flops / (0.75 * _product_rate() * costs.execution.threads)
+    axes = [_axes_flops(work.data) for work in costs.work if work.needs_own_vectors]
+    flops = sum(max([sum(tasks) / workers, *tasks]) for tasks in (shards, axes, trials))
+    reading = sum(model.bytes for model in costs.models) / DISK_RATE
+    return _START_UP + reading + flops / (0.75 * _product_rate() * costs.execution.threads)
 
 
 def _product_rate() -> float:
@@ -77,34 +94,3 @@ def _product_rate() -> float:
             matrix @ matrix
             times.append(time.perf_counter() - started)
     return 2 * len(matrix) ** 3 / min(times)
-
-
-class GpuEstimate(NamedTuple):
-    stacks: int
-    seconds: float
-
-
-def gpu_estimate(costs: CostEstimate) -> GpuEstimate | None:
-    """Return the time on one H100, if the job fits. The rates are assumed, and untried."""
-    try:
-        room = costs.gpu.stack_room(_H100_BYTES)
-    except InputError:
-        return None
-    found = [stack for work in costs.work for stack in stacks(costs.state.to_train(work), room)]
-    seconds = sum(map(_stack_seconds, found))
-    seconds += (
-        sum([*(shard.flops for shard in costs.shards), *_transfer_flops(costs)]) / _H100_FLOPS
-    )
-    seconds += costs.cache_bytes / _DISK_RATE
-    return GpuEstimate(len(found), seconds + _START_UP if found else 0)
-
-
-def _stack_seconds(stack: Stack) -> float:
-    """Return a stack's time: a fixed one to start each step's kernels, and each trial's work."""
-    dataset, settings, flops = stack[0].data, stack[0].settings, trial_flops(stack[0])
-    if settings.solver == "paper":
-        steps = _PAPER_EPOCHS * len(settings.objectives) * len(dataset.train_lengths) / 12
-        return steps * _EAGER_STEP + flops / _H100_FLOPS
-    shape = dataset.shape(settings)
-    launches = shape.recipe.steps(shape.sentences) * _GRAPH_STEP * (1 + settings.pairwise)
-    return launches + len(stack) * flops / _H100_FLOPS

@@ -13,7 +13,7 @@ from orthoray.probes.settings import Origin, Settings
 from orthoray.structures.objective import Objective
 from orthoray.support.files import digest
 
-SOLVER_VERSIONS = {"fast": 2, "paper": 1}
+SOLVER_VERSIONS = {"fast": 3, "paper": 1}
 """Each solver's version. Raise it with any change to its numbers, and both with one to a score."""
 
 

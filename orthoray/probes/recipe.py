@@ -8,12 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orthoray.probes.settings import Settings
-from orthoray.structures.objective import Readout, readout_of
+from orthoray.structures.objective import DEPTH, DISTANCE, LABEL, Readout, readout_of
 from orthoray.support.arrays import Indices, sentence_sums
 
-_BATCH, _LEAST_BATCH = 64, 12
-_LEAST_STEPS, _MOST_PASSES = 600, 20
+WIDEST_EXACT, LEADING_AXES = 1024, 512
+"""Up to the first width a layer gets all its principal axes; a wider one gets so many."""
+_LEAST_BATCH = 12
 _STEPS_A_ROTATION = 150
+_PLENTY = 100_000
+"""From so many training words a rotation on, a probe needs no guard against fitting their noise."""
+_USUAL_WIDTH = 768
+_SHRINKAGE = {DEPTH: 8.0, DISTANCE: 8.0, LABEL: 0.0}
+_NOISE = 0.35
+"""Both are for that width. Vectors that repeat each coordinate n times need √n times as much."""
+_LONGEST_DELAY = 120
+"""Steps for which pruning waits on a small treebank."""
+LEX = [4, 1.0]
 
 
 @dataclass(frozen=True)
@@ -25,37 +35,36 @@ class Recipe:
     """V's step, as a share of a typical entry of V: 1 / √width."""
     pruning_delay: float = 0.33
     """For this share of the steps no weight may die and λ_S waits, as V turns to what matters."""
-    small_batch_rate: float | None = None
-    """Set where `rate` needs full batches: with smaller ones, V would miss a direction."""
-    repeats: int = 1
-    """A factor on the number of steps that leaves the size of a batch alone."""
     rotations: int = 1
     """They take the steps in turn."""
-
-    def for_data(self, sentences: int, share: float) -> "Recipe":
-        """Return the recipe for so many sentences, where this share of the words has targets."""
-        usual = self.for_targets_on(share)
-        if self.small_batch_rate is None or usual._batch_size(sentences) == _BATCH:
-            return usual
-        return replace(self, rate=self.small_batch_rate, repeats=2).for_targets_on(share)
-
-    def for_targets_on(self, share: float) -> "Recipe":
-        """Return a longer, slower recipe if few words have targets: steps are cheap and noisy."""
-        return self if share > 0.5 else replace(self, epochs=4 * self.epochs, rate=self.rate / 2)
+    most_batch: int = 64
+    """Sentences. A small treebank has smaller batches, so that it gets `least_steps`."""
+    least_steps: int = 600
+    most_passes: int = 20
+    """A treebank that is too small for that gets so many passes over it."""
+    scarcity: float = 0.0
+    """The strength of the shrinkage and the noise. It is 0 where there are plenty of words."""
 
     def batches(self, sentences: int) -> int:
         """Return the number of batches in one pass over the data."""
-        return math.ceil(sentences / self._batch_size(sentences))
+        steps = max(self.least_steps, _STEPS_A_ROTATION * self.rotations)
+        size = min(self.most_batch, max(_LEAST_BATCH, sentences * self.epochs // steps))
+        return math.ceil(sentences / size)
 
     def steps(self, sentences: int) -> int:
         """Return the number of steps. A small treebank's epochs are several passes each."""
         batches = self.batches(sentences)
-        return self.repeats * max(self.epochs * batches, min(_LEAST_STEPS, _MOST_PASSES * batches))
+        return max(self.epochs * batches, min(self.least_steps, self.most_passes * batches))
 
-    def _batch_size(self, sentences: int) -> int:
-        """Return the sentences in a batch: fewer for a small treebank, down to the paper's."""
-        steps = max(_LEAST_STEPS, _STEPS_A_ROTATION * self.rotations)
-        return min(_BATCH, max(_LEAST_BATCH, sentences * self.epochs // steps))
+    @property
+    def noise(self) -> float:
+        """The deviation of the noise that is added to the training vectors, in their unit."""
+        return _NOISE * self.scarcity
+
+    def shrinkage(self, objective: str, words: int) -> float:
+        """Return what is added to λ_S, if so many words have targets and their mean target is 1."""
+        strength = _SHRINKAGE[readout_of(objective)] * self.scarcity
+        return float(strength * (self.rotations / max(1, words)) ** 0.75)
 
 
 ADAPTING = Recipe(rank=0, rate=0.02)
@@ -76,11 +85,7 @@ def _recipe_of_objectives(settings: Settings) -> Recipe:
     if settings.pairwise and settings.labelled:
         return Recipe(rank=256)
     if settings.pairwise:
-        plain = Recipe(rank=192)
-        # Under λ_S, longer steps gather the same ρ into fewer columns.
-        return (
-            replace(plain, rate=0.36, small_batch_rate=plain.rate) if settings.lambda_s else plain
-        )
+        return Recipe(rank=192)
     # Under a longer delay, idle columns of a depth probe would still be alive at half time.
     return Recipe(rank=128, epochs=4, rate=0.224, pruning_delay=0.15)
 
@@ -102,13 +107,51 @@ class Shape(NamedTuple):
     """Without its rates, which each trial has for itself."""
 
 
-def fitted_recipe(settings: Settings, used: NDArray[np.bool_], lengths: Indices) -> Recipe:
+def fitted_recipe(
+    settings: Settings, used: NDArray[np.bool_], lengths: Indices, width: int
+) -> Recipe:
     """Return the recipe for a training split in which the `used` words have targets."""
-    sentences = np.count_nonzero(sentence_sums(used, lengths))
-    return recipe_for(settings).for_data(int(sentences), float(used.mean()))
+    recipe = recipe_for(settings)
+    if used.mean() <= 0.5:  # Batches get about as many targets as usual, and there are as many.
+        recipe = replace(
+            recipe,
+            epochs=4 * recipe.epochs,
+            most_batch=int(LEX[0] * recipe.most_batch),
+            rate=recipe.rate * LEX[1],
+        )
+    fading = 1 - (len(used) / recipe.rotations / _PLENTY) ** 2
+    if fading > 0 and settings.kind != "scaling":
+        sentences = int(np.count_nonzero(sentence_sums(used, lengths)))
+        return _for_few_words(recipe, sentences, width, fading)
+    if (
+        settings.lambda_s
+        and settings.pairwise
+        and not settings.labelled
+        and len(settings.objectives) < 3
+    ):
+        return replace(
+            recipe, rate=1.9 * recipe.rate
+        )  # This gathers the same ρ into fewer columns.
+    return recipe
 
 
-def shape_of(settings: Settings, used: NDArray[np.bool_], lengths: Indices) -> Shape:
+def _for_few_words(recipe: Recipe, sentences: int, width: int, fading: float) -> Recipe:
+    """Return a recipe that gathers the structure into few columns, and leaves out the noise.
+
+    That takes V more steps than fitting the noise does, and the more the wider the vectors are.
+    """
+    recipe = replace(
+        recipe,
+        rate=1.5 * recipe.rate,
+        least_steps=2 * recipe.least_steps,
+        most_passes=min(100, max(recipe.most_passes, width // 2)),
+        scarcity=fading * math.sqrt(width / _USUAL_WIDTH),
+    )
+    delay = min(recipe.pruning_delay, _LONGEST_DELAY * recipe.rotations / recipe.steps(sentences))
+    return replace(recipe, pruning_delay=delay)
+
+
+def shape_of(settings: Settings, used: NDArray[np.bool_], lengths: Indices, width: int) -> Shape:
     readouts = sorted(map(readout_of, settings.objectives))
     return Shape(
         settings.kind,
@@ -119,7 +162,7 @@ def shape_of(settings: Settings, used: NDArray[np.bool_], lengths: Indices) -> S
         np.packbits(used).tobytes(),
         int(used.sum()),
         int(np.count_nonzero(sentence_sums(used, lengths))),
-        replace(fitted_recipe(settings, used, lengths), rate=0, small_batch_rate=None),
+        replace(fitted_recipe(settings, used, lengths, width), rate=0),
     )
 
 

@@ -35,8 +35,8 @@ class RowBatch(NamedTuple):
     """Rows of the split's vectors, for each row's slots in turn."""
     depths: Targets | None
     """Shaped (trial, objective, word)."""
-    distances: list[Targets]
-    """Per objective, shaped (trial, row, slot, slot)."""
+    distances: Targets | None
+    """Shaped (trial, row, objective, slot, slot)."""
     labels: list[Targets]
     """Per objective, shaped (trial, word). A word without a label has no weight."""
     heads: Int[Tensor, "trial row slot"] | None
@@ -108,7 +108,8 @@ class Rows:
         if self.distances:
             # A pair of words from two sentences has no weight, but must not point past the end.
             gold = [split.gold[name] for name in self.distances]
-            self._pairs = len(gold[0])
+            numbers = np.arange(len(self._names)) - len(self.depths) - len(self.labels)
+            self._distance_starts = split.on_device(numbers * len(gold[0]))
             self._distances = torch.cat([*gold, gold[0].new_zeros(int(split.lengths.max()))])
 
     def _rows_a_sentence(self, parts: list[Packing]) -> np.ndarray:
@@ -153,7 +154,7 @@ class Rows:
         """Return each trial's rows under its objectives: `depths` depths, labels, distances."""
         words, matrix_rows, columns, segments = self._slots[rows].unbind(2)
         weights = self._weights[objectives[:, :, None], rows[:, None]]
-        depth_targets, distance_targets = None, []
+        depth_targets = distance_targets = None
         if depths:
             gold = self._of_words[objectives[:, :depths, None], rows[:, None]]
             depth_targets = Targets(gold.flatten(2), weights[:, :depths].flatten(2))
@@ -163,12 +164,11 @@ class Rows:
             labels.append(Targets(gold.nan_to_num(), weights[:, number].flatten(1) * ~gold.isnan()))
         if of_words < objectives.shape[1]:
             together = segments[..., :, None] == segments[..., None, :]
-            offsets = (objectives - len(self.depths) - len(self.labels)) * self._pairs
-            for number in range(of_words, objectives.shape[1]):
-                starts = matrix_rows + offsets[:, number, None, None]
-                pairs = starts[..., :, None] + columns[..., None, :]
-                gold = self._distances.index_select(0, pairs.flatten()).view(*rows.shape, ROW, ROW)
-                distance_targets.append(Targets(gold, weights[:, number, ..., None] * together))
+            offsets = self._distance_starts[objectives[:, None, of_words:, None]]
+            pairs = (matrix_rows[:, :, None] + offsets)[..., None] + columns[:, :, None, None]
+            gold = self._distances.index_select(0, pairs.flatten()).view(pairs.shape)
+            of_slots = weights[:, of_words:].transpose(1, 2).contiguous()
+            distance_targets = Targets(gold, of_slots[..., None] * together[:, :, None])
         heads = None if self._heads is None else self._heads[rows]
         return RowBatch(words.flatten(1), depth_targets, distance_targets, labels, heads)
 

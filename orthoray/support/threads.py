@@ -1,4 +1,4 @@
-"""A second thread, so that the driver works while Ray starts and stops."""
+"""A second thread, so that the driver works while Ray starts."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator

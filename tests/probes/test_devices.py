@@ -6,19 +6,20 @@ import orthoray
 from orthoray.embeddings.extraction import Extractor
 from orthoray.embeddings.loading import load_aligner
 from orthoray.evaluation.scores import score_all
+from orthoray.plan.cards import card_to_price
 from orthoray.probes.probe import Probe
-from orthoray.probes.rows import Rows
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.paper import PaperSolver
-from orthoray.probes.solvers.parameters import Classifier, Parameter
 from orthoray.probes.solvers.replay import GraphStepper
 from orthoray.probes.solvers.stack import StackedProbes
 from orthoray.support.products import tensor_float_32
 from orthoray.sweep.stacks import Finished, TrialData, run_stack
+from tests.counting import moved
 from tests.planted import plant
 from tests.stacks import (
     CASES,
     PAPER_CASES,
+    advancing,
     eagerly,
     maps,
     on,
@@ -32,18 +33,6 @@ from tests.stacks import (
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 each_case = pytest.mark.parametrize("options", CASES.values(), ids=CASES)
 each_paper_case = pytest.mark.parametrize("options", PAPER_CASES.values(), ids=PAPER_CASES)
-
-
-def moved(thing, device):
-    if isinstance(thing, torch.Tensor):
-        return thing.to(device)
-    if isinstance(thing, dict):
-        return {key: moved(value, device) for key, value in thing.items()}
-    if isinstance(thing, list):
-        return [moved(item, device) for item in thing]
-    if isinstance(thing, StackedProbes | Rows | Parameter | Classifier):
-        thing.__dict__.update(moved(thing.__dict__, device))
-    return thing
 
 
 def paper_step_on(device, options):
@@ -87,11 +76,12 @@ def test_cuda_steps_of_the_paper_solver_equal_the_cpus(options):
 def test_a_cuda_graph_equals_eager_steps_and_follows_the_cpu(options, rank):
     on_cpu, eager, replayed = (stack_of(varied(options), d, rank) for d in ("cpu", "cuda", "cuda"))
     start, stepper = maps(on_cpu), GraphStepper(replayed)
-    stepper.advance(8)
+    advancing(stepper)(8)
     for _ in range(8):
         eager.step()
         on_cpu.step()
     assert (stepper.warning, stepper._graph is not None) == ("", True)
+    stepper.close()
     assert torch.equal(maps(replayed), maps(eager))
     assert relative_error(maps(replayed) - start, maps(on_cpu) - start) < 0.2
     torch.testing.assert_close(replayed.summed_loss.cpu(), on_cpu.summed_loss, rtol=0.01, atol=0)
@@ -101,7 +91,8 @@ def test_a_cuda_graph_equals_eager_steps_and_follows_the_cpu(options, rank):
 def test_a_cuda_graph_is_captured_again_when_trials_and_columns_go():
     eager, replayed = (stack_of(varied(CASES["distance"]), "cuda") for _ in range(2))
     through_changes(eager, eagerly(eager))
-    through_changes(replayed, GraphStepper(replayed).advance)
+    through_changes(replayed, advancing(stepper := GraphStepper(replayed)))
+    stepper.close()
     assert replayed.d.values.shape == (2, 1, 16)
     assert torch.equal(maps(replayed), maps(eager))
 
@@ -169,6 +160,14 @@ def test_a_stack_that_cuda_cannot_hold_is_halved(monkeypatch):
     data = TrialData(dict.fromkeys(("train", "dev", "test"), split), None, frozenset(), [])
     outcomes = [type(o) for news in run_stack(trials, data) for o in news.values()]
     assert (sizes, outcomes) == ({4, 2}, [Finished] * 4)
+
+
+@cuda
+def test_the_doctor_passes_this_card_and_keeps_its_rates(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path))
+    status, out, _ = cli("doctor", "--device", "cuda")
+    assert status == 0, out
+    assert card_to_price().name == torch.cuda.get_device_name()
 
 
 @cuda

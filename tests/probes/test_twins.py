@@ -17,6 +17,7 @@ from orthoray.probes.solvers import paper
 from orthoray.probes.solvers.fitting import fit_one
 from orthoray.probes.solvers.manifold import newton_schulz_, qr_, tangent
 from orthoray.probes.solvers.paper import PaperSolver, orthogonality
+from orthoray.probes.solvers.parameters import Pace, Parameter
 from orthoray.probes.solvers.training import split_losses
 from orthoray.support.arrays import sentence_sums
 from orthoray.support.products import gram, product
@@ -96,10 +97,11 @@ def test_a_stacks_loss_and_gradients_over_all_rows_are_the_whole_splits(objectiv
     assert norms.all()
 
 
-def test_the_norms_that_weigh_joint_depths_are_those_of_their_gradients():
-    split, names, norms = two_structures(LENGTHS, 6), ("dep_depth", "other_depth"), []
+@pytest.mark.parametrize("readout", ["depth", "distance"])
+def test_the_norms_that_weigh_joint_objectives_are_those_of_their_gradients(readout):
+    split, names, norms = two_structures(LENGTHS, 6), (f"dep_{readout}", f"other_{readout}"), []
     rows, d = Rows(split, names, Recipe(4)), normal(1, 2, 6)
-    batch = rows.batch(torch.tensor([[0, 1]]), torch.tensor([[0, 1]]), 2)
+    batch = rows.batch(torch.tensor([[0, 1]]), torch.tensor([[0, 1]]), 2 * (readout == "depth"))
     for only in torch.eye(2):
         weigh = partial(lambda w, _, found: norms.append(found) or w[None, :, None], only)
         dz = stack_gradients(split.vectors[batch.words], d, batch, 2, weigh).words
@@ -199,9 +201,21 @@ def test_the_manifold_steps():
         q, r = torch.linalg.qr(moved[:, alive])
         for retract, expected in ((newton_schulz_, u @ vh), (qr_, q * r.diagonal().sign())):
             found = moved.clone()
-            retract(found[None], alive.float()[None, None])
+            retract(found[None], alive[None, None])
             torch.testing.assert_close(found[:, alive], expected)
             assert not found[:, ~alive].any()
+
+
+def test_the_fused_step_is_adam_with_a_rate_for_each_entry():
+    rates, start = torch.tensor([0.1, 0.03])[:, None, None], normal(2, 3, 4)
+    fused, plain = Parameter.at(start.clone(), rates), [trial.clone() for trial in start]
+    groups = [{"params": [p], "lr": float(r) / 2} for p, r in zip(plain, rates, strict=True)]
+    adam = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=False)
+    for updates, gradient in enumerate(normal(5, 2, 4, 3).mT * 1e-6, 1):
+        fused.descend(gradient, Pace(torch.tensor(0.5), torch.tensor(float(updates))))
+        plain[0].grad, plain[1].grad = gradient.contiguous()
+        adam.step()
+    torch.testing.assert_close(fused.values, torch.stack(plain))
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -66,20 +66,44 @@ def _any_norm_batch(z: Words, d: Scales, batch: Batch, objective: str, p: float)
 def stack_gradients(
     z: StackWords, d: StackScales, batch: RowBatch, p: float, weigh: Weigh | None
 ) -> Iterator[Gradients]:
-    rows = geometry.centred(z.unflatten(1, (-1, ROW))) if batch.distances else z
-    for number, targets in enumerate(batch.distances, d.shape[1] - len(batch.distances)):
-        own, gradients = slice(number, number + 1), _l2_stack if p == 2 else _any_norm_stack
-        yield gradients(rows, d[:, own], targets, p).weighed(weigh, own)
+    if batch.distances is None:
+        return
+    rows = geometry.centred(z.unflatten(1, (-1, ROW)))
+    first = d.shape[1] - batch.distances.gold.shape[2]
+    if p == 2:
+        yield _l2_stack(rows, d, first, batch.distances, weigh)
+        return
+    for number in range(first, d.shape[1]):
+        objective = slice(number, number + 1)
+        targets = Targets(*(tensor[:, :, number - first] for tensor in batch.distances))
+        yield _any_norm_stack(rows, d[:, objective], targets, p).weighed(weigh, objective)
 
 
 def _l2_stack(
-    z: Float[Tensor, "trial row slot rank"], d: StackScales, targets: Targets, _: float
+    z: Float[Tensor, "trial row slot rank"],
+    d: StackScales,
+    first: int,
+    targets: Targets,
+    weigh: Weigh | None,
 ) -> Gradients:
-    weights = d.square()
-    loss, slopes = targets.loss_and_slopes(geometry.from_gram(product(z * weights[:, None], z.mT)))
-    smoothed = product(geometry.laplacian(slopes.mul_(-4)), z).flatten(1, 2)
-    dd = (smoothed * z.flatten(1, 2)).sum(1, keepdim=True).mul_(d)
-    return Gradients(loss, smoothed.mul_(weights), dd)
+    """Return the gradients of all distances at once. They are the objectives from `first` on.
+
+    A row's objectives lie one below the other, so that a single product with its words serves all.
+    """
+    weights = d[:, None, first:, None].square()
+
+    def times(left: Float[Tensor, "trial row objective slot n"], right: Tensor) -> Tensor:
+        return product(left.flatten(2, 3), right).unflatten(2, (-1, ROW))
+
+    predicted = geometry.from_gram(times(z[:, :, None] * weights, z.mT))
+    loss, slopes = targets.loss_and_slopes(predicted)
+    smoothed = times(geometry.laplacian(slopes.mul_(-4)), z)
+    dd = (smoothed * z[:, :, None]).sum((1, 3)).mul_(d[:, first:])
+    dz = smoothed.mul_(weights)
+    if weigh is not None:
+        norms = torch.linalg.vector_norm(dz, dim=4).square().sum((1, 3)).sqrt()
+        dz.mul_(weigh(slice(first, d.shape[1]), norms[..., None])[:, None, :, None])
+    return Gradients(loss, (dz.sum(2) if dz.shape[2] > 1 else dz[:, :, 0]).flatten(1, 2), dd)
 
 
 def _any_norm_stack(

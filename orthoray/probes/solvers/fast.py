@@ -5,7 +5,9 @@ scaling weights have all reached zero. Vectors are measured in their own units, 
 here depends on their scale. The constants were chosen on EWT's dev split, with BERT-large.
 """
 
-from collections.abc import Callable, Container, Generator, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -31,7 +33,9 @@ from orthoray.support.arrays import sentence_sums
 from orthoray.support.products import product
 
 _SATURATED = 0.95
-"""If more than this share of the columns lives to half time, there were too few."""
+"""If more than this share of the columns lives to the end, there may have been too few."""
+_LEAST_GAIN = 0.01
+"""The share of the dev loss that twice the columns must take off, to be kept."""
 
 
 class Weights(NamedTuple):
@@ -64,68 +68,98 @@ class FastSolver:
         self._labels = starts[0].labels if starts else seen
         train, dev = train.with_labels(self._labels), dev.with_labels(self._labels)
         used = {names: train.used_words(names) for names in {t.targets for t in trials}}
-        if len({shape_of(t, used[t.targets], train.lengths) for t in trials}) > 1:
+        width = train.vectors.shape[1]
+        if len({shape_of(t, used[t.targets], train.lengths, width) for t in trials}) > 1:
             raise ValueError("the trials of a stack must have one shape")
         if not used[trials[0].targets].any():
             raise ValueError(f"none of its {len(train)} sentences has a target; use more")
         axes = None if trials[0].kind == "scaling" else axes or principal_axes(train.vectors)
         self._trials, self._train, self._axes, self._starts = trials, train, axes, starts
         self._recipes = [
-            ADAPTING if starts else fitted_recipe(t, used[t.targets], train.lengths) for t in trials
+            ADAPTING if starts else fitted_recipe(t, used[t.targets], train.lengths, width)
+            for t in trials
         ]
         dev = dev.only({name for trial in trials for name in trial.objectives})
         self._dev = [_DevLoss(own) for own in dev.treebanks()]
         self._steps_taken = 0
+        self._can_grow = False
 
     def epochs(self, stopped: Container[int]) -> Iterator[dict[int, Epoch]]:
-        """Yield each epoch's results, by trial.
+        """Yield each epoch's results by trial, and no results while a device is taking steps.
 
-        Start a trial again with twice the columns for as long as their number limits it.
+        A trial that ends with nearly all its columns alive is trained again with twice as many,
+        for as long as that lowers its dev loss. The epochs of an attempt that does not are dropped.
         """
-        numbers, rank = list(range(len(self._trials))), self._recipes[0].rank
-        while numbers := [number for number in numbers if number not in stopped]:
-            numbers = yield from self._attempt(numbers, rank, stopped)
+        rank = self._recipes[0].rank
+        crowded: dict[int, Epoch] = {}
+        for epochs in self._attempt(list(range(len(self._trials))), rank, stopped):
+            crowded |= {n: epoch for n, epoch in epochs.items() if self._is_crowded(epoch, rank)}
+            yield {n: epoch for n, epoch in epochs.items() if n not in crowded}
+        while crowded := {n: epoch for n, epoch in crowded.items() if n not in stopped}:
             rank *= 2
+            wider: dict[int, list[Epoch]] = defaultdict(list)
+            for epochs in self._attempt(list(crowded), rank, stopped):
+                for number, epoch in epochs.items():
+                    wider[number].append(epoch)
+                yield {}
+            kept = {
+                number: [narrower, *wider[number]]
+                if _gains(wider[number][-1], narrower)
+                else [narrower]
+                for number, narrower in crowded.items()
+            }
+            crowded = {}
+            for number, (*earlier, last) in kept.items():
+                for epoch in earlier:
+                    if number not in stopped:
+                        yield {number: replace(epoch, last=False)}
+                if earlier and self._is_crowded(last, rank):
+                    crowded[number] = last
+                elif number not in stopped:
+                    yield {number: last}
+
+    def _is_crowded(self, epoch: Epoch, rank: int) -> bool:
+        return self._can_grow and epoch.last and epoch.figures["rank"] > _SATURATED * rank
 
     def _attempt(
         self, numbers: list[int], rank: int, stopped: Container[int]
-    ) -> Generator[dict[int, Epoch], None, list[int]]:
-        """Train these trials from the start, and return those that need more columns."""
+    ) -> Iterator[dict[int, Epoch]]:
+        """Train these trials from the start, with so many columns."""
         recipes: list[Recipe] = [replace(self._recipes[n], rank=rank) for n in numbers]
         trials = [self._trials[n] for n in numbers]
         stack = StackedProbes(trials, recipes, self._train, self._axes, self._starts)
-        stepper, done, saturated = stepper_for(stack), 0, []
         fixed_rank = self._starts or trials[0].kind in ("scaling", "polar")
-        earlier_steps, can_grow = self._steps_taken, not fixed_rank and rank < stack.most_columns
-        for left in range(recipes[0].epochs, 0, -1):
-            steps = (stack.steps - done) // left
-            stepper.advance(steps)
-            done += steps
-            weights = self._weights(stack)
-            figures = self._figures(stack, weights, numbers, steps, earlier_steps + done)
-            if can_grow and done >= stack.steps / 2:
-                saturated = [n for n in numbers if figures[n]["rank"] > _SATURATED * rank]
-                self._steps_taken, can_grow = earlier_steps + done, False
-            on_host = cache(weights.on_host)
-            yield {
-                n: Epoch(
-                    figures[n],
-                    partial(self._probe, self._trials[n], on_host, place, stack.unit),
-                    last=left == 1 and n not in saturated,
-                    warning=stepper.warning,
-                )
-                for place, n in enumerate(numbers)
-            }
-            staying = [i for i, n in enumerate(numbers) if n not in stopped and n not in saturated]
-            if not staying:
-                break
-            if len(staying) < len(numbers):
-                stack.keep_trials(staying)
-                numbers = [numbers[place] for place in staying]
-        return saturated
+        self._can_grow = not fixed_rank and rank < stack.most_columns
+        steps_left = stack.steps
+        with closing(stepper_for(stack)) as stepper:
+            for epochs_left in range(recipes[0].epochs, 0, -1):
+                steps = steps_left // epochs_left
+                steps_left -= steps
+                self._steps_taken += steps
+                stepper.launch(steps)
+                yield {}
+                stepper.join()
+                weights = self._weights(stack)
+                figures = self._figures(stack, weights, numbers, steps)
+                on_host = cache(weights.on_host)
+                yield {
+                    number: Epoch(
+                        figures[number],
+                        partial(self._probe, self._trials[number], on_host, index, stack.unit),
+                        last=epochs_left == 1,
+                        warning=stepper.warning,
+                    )
+                    for index, number in enumerate(numbers)
+                }
+                staying = [index for index, number in enumerate(numbers) if number not in stopped]
+                if not staying:
+                    return
+                if len(staying) < len(numbers):
+                    stack.keep_trials(staying)
+                    numbers = [numbers[index] for index in staying]
 
     def _figures(
-        self, stack: StackedProbes, weights: Weights, numbers: list[int], steps: int, step: int
+        self, stack: StackedProbes, weights: Weights, numbers: list[int], steps: int
     ) -> dict[int, dict[str, float]]:
         """Return the points that an epoch of so many steps adds to each trial's curves."""
         trials, d = [self._trials[n] for n in numbers], stack.d.values
@@ -142,7 +176,7 @@ class FastSolver:
         stack.summed_loss.zero_()
         values = {name: column.tolist() for name, column in columns.items()}
         return {
-            n: {"step": step}
+            n: {"step": self._steps_taken}
             | {k: v[place] for k, v in values.items() if k != "sparsity" or trials[place].lambda_s}
             for place, n in enumerate(numbers)
         }
@@ -172,6 +206,10 @@ class FastSolver:
         return Probe(
             settings, v if settings.rotations else v[0], d, unit, self._labels, classifiers
         )
+
+
+def _gains(wider: Epoch, narrower: Epoch) -> bool:
+    return wider.figures["dev_loss"] < (1 - _LEAST_GAIN) * narrower.figures["dev_loss"]
 
 
 class _DevLoss:

@@ -3,8 +3,8 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -40,6 +40,7 @@ class Training:
 
     Iterating yields, after each epoch, the updates of the trials that took part, by their numbers.
     A trial ends with an epoch that is `last`, with an error, or when it is put in `stopped`.
+    An empty update means that steps are under way, and that the caller may launch other work.
     """
 
     def __init__(
@@ -54,13 +55,14 @@ class Training:
         self._epochs = _solve(trials, train, dev, axes, starts, self.stopped)
         self._curves: list[dict[str, list[float]]] = [defaultdict(list) for _ in trials]
 
-    def __iter__(self) -> Iterator[dict[int, Epoch | DivergedError]]:
-        while True:
-            with _arithmetic():
-                epochs = next(self._epochs, None)
-            if epochs is None:
-                return
-            yield {number: self._checked(number, epoch) for number, epoch in epochs.items()}
+    def __iter__(self) -> Generator[dict[int, Epoch | DivergedError], None, None]:
+        with closing(self._epochs):  # A solver may hold a CUDA graph, which must end in its turn.
+            while True:
+                with _arithmetic():
+                    epochs = next(self._epochs, None)
+                if epochs is None:
+                    return
+                yield {number: self._checked(number, epoch) for number, epoch in epochs.items()}
 
     def _checked(self, number: int, epoch: Epoch) -> Epoch | DivergedError:
         if not all(map(math.isfinite, epoch.figures.values())):
@@ -81,7 +83,7 @@ def _solve(
     axes: PrincipalAxes | None,
     starts: Sequence[Probe],
     stopped: set[int],
-) -> Iterator[dict[int, Epoch]]:
+) -> Generator[dict[int, Epoch], None, None]:
     if trials[0].solver == "fast":
         yield from FastSolver(trials, train, dev, axes, starts).epochs(stopped)
         return
@@ -102,7 +104,7 @@ def _with_curves(build: Callable[[], Probe], curves: dict[str, list[float]]) -> 
 
 def fit_one(settings: Settings, train: Split, dev: Split) -> Probe:
     """Train a single probe to its end, and return it on the vectors' device."""
-    for updates in Training([settings], train, dev):
+    for updates in filter(None, Training([settings], train, dev)):
         if isinstance(epoch := updates[0], DivergedError):
             raise epoch
     assert isinstance(epoch, Epoch)

@@ -1,13 +1,12 @@
 """Gradient steps for matrices with orthonormal columns. A column of zeros stays one."""
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from orthoray.support.products import add_product_, gram, product
 
 Matrices = Float[Tensor, "trial width rank"]
-BETAS = 0.9, 0.99
 
 
 def tangent(v: Matrices, gradient: Matrices) -> Matrices:
@@ -16,7 +15,7 @@ def tangent(v: Matrices, gradient: Matrices) -> Matrices:
     return add_product_(gradient, v, inner + inner.mT, -0.5)
 
 
-def newton_schulz_(v: Matrices, alive: Float[Tensor, "trial 1 rank"]) -> None:
+def newton_schulz_(v: Matrices, alive: Bool[Tensor, "trial 1 rank"]) -> None:
     """Zero the dead columns, and square the others' distance from orthonormal: V - V(VᵀV - I)/2.
 
     In this form, rounding inside the products touches the correction alone.
@@ -27,7 +26,7 @@ def newton_schulz_(v: Matrices, alive: Float[Tensor, "trial 1 rank"]) -> None:
     add_product_(v.mul_(alive), before, error, -0.5)
 
 
-def qr_(v: Matrices, alive: Float[Tensor, "trial 1 rank"]) -> None:
+def qr_(v: Matrices, alive: Bool[Tensor, "trial 1 rank"]) -> None:
     """Zero the dead columns, and replace the others by the Q of their QR factorisation.
 
     Newton-Schulz treats all columns alike, so where they fill most of the space, several can get
@@ -35,14 +34,7 @@ def qr_(v: Matrices, alive: Float[Tensor, "trial 1 rank"]) -> None:
     factor of VᵀV, since QR itself does not batch on a GPU.
     """
     square = gram(v.mul_(alive))
-    square.diagonal(dim1=1, dim2=2).add_(1 - alive[:, 0])
+    square.diagonal(dim1=1, dim2=2).add_(~alive[:, 0])
     r = torch.linalg.cholesky_ex(square, upper=True).L
     identity = torch.eye(v.shape[2], dtype=v.dtype, device=v.device)
     v.copy_(product(v, torch.linalg.solve_triangular(r, identity, upper=True)))
-
-
-def adam_direction(gradient: Tensor, mean: Tensor, square: Tensor) -> Tensor:
-    """Update Adam's two moments, and return its direction, without the correction for bias."""
-    mean.lerp_(gradient, 1 - BETAS[0])
-    square.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
-    return square.add(1e-30).rsqrt_().mul_(mean)

@@ -1,18 +1,26 @@
 """A stack's trained tensors, each with its optimiser's state."""
 
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from orthoray.probes.solvers.manifold import adam_direction
-
 _STATE = "values", "mean", "square"
 _CLASSIFIER_RATE, _BIAS_RATE = 0.1, 0.05
 """The first as a share of a typical weight."""
 _DIRECTION_MEMORY = 0.99
+_ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-15}
+
+
+class Pace(NamedTuple):
+    """Where a parameter is in its training. Both are tensors, so that a replay reads them anew."""
+
+    lr_factor: Float[Tensor, ""]
+    updates: Float[Tensor, ""]
+    """How many it has had with this one, for Adam's correction of bias."""
 
 
 @dataclass
@@ -26,11 +34,35 @@ class Parameter:
 
     @classmethod
     def at(cls, values: Tensor, rates: Tensor) -> "Parameter":
+        values = values.contiguous()  # The fused kernel takes all its tensors in one layout.
         return cls(values, rates, torch.zeros_like(values), torch.zeros_like(values))
 
-    def descend(self, gradient: Tensor, lr_factor: Tensor) -> None:
-        direction = adam_direction(gradient, self.mean, self.square)
-        self.values.addcmul_(direction, self.rates * lr_factor, value=-1)
+    @property
+    def state(self) -> list[Tensor]:
+        """The tensors that a step changes."""
+        return [getattr(self, key) for key in _STATE]
+
+    def descend(self, gradient: Tensor, pace: Pace) -> None:
+        """Take a step of Adam, by the one kernel that `torch.optim.Adam(fused=True)` uses.
+
+        That kernel takes a single rate. So it moves a tensor of zeros, and each entry's own rate is
+        applied to the move.
+        """
+        move = torch.zeros_like(self.values)
+        torch._fused_adam_(
+            [move],
+            [gradient.contiguous()],
+            [self.mean],
+            [self.square],
+            [],
+            [pace.updates],
+            lr=1.0,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+            **_ADAM,
+        )
+        self.values.addcmul_(move, self.rates * pace.lr_factor)
 
     def of_trials(self, trials: Int[Tensor, " trial"]) -> "Parameter":
         return Parameter(*(getattr(self, field.name)[trials] for field in fields(self)))
@@ -63,7 +95,7 @@ class Classifier:
     @classmethod
     def of(cls, values: Float[Tensor, "trial label rank+1"], trained: bool) -> "Classifier":
         rates = torch.full_like(values[:, :1, :1], float(trained))
-        weights, biases = values[..., :-1].contiguous(), values[..., -1:].contiguous()
+        weights, biases = values[..., :-1], values[..., -1:]
         return cls(
             Parameter.at(weights, rates * _CLASSIFIER_RATE / values.shape[1] ** 0.5),
             Parameter.at(biases, rates * _BIAS_RATE),
@@ -83,13 +115,13 @@ class Classifier:
     def values(self) -> Float[Tensor, "trial label rank+1"]:
         return torch.cat([self.weights.values, self.biases.values], 2)
 
-    def descend(self, in_weights: Tensor, in_biases: Tensor, lr_factor: Tensor) -> None:
+    def descend(self, in_weights: Tensor, in_biases: Tensor, pace: Pace) -> None:
         """Take a step that leaves each column of the weights at unit length."""
         w = self.weights.values
         along = (in_weights * w).sum(1, keepdim=True)
-        self.weights.descend(in_weights.addcmul_(w, along, value=-1), lr_factor)
+        self.weights.descend(in_weights.addcmul_(w, along, value=-1), pace)
         w.mul_(w.square().sum(1, keepdim=True).rsqrt_())
-        self.biases.descend(in_biases, lr_factor)
+        self.biases.descend(in_biases, pace)
 
     def track(self, directions: Float[Tensor, "trial label rank"]) -> None:
         """Keep a polar probe's running sum of each label's directions, in place of weights."""

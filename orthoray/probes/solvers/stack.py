@@ -5,7 +5,8 @@ nothing back from the device, changes no shape and writes in place, so that a GP
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from orthoray.probes.data import Split
+from orthoray.probes.packing import ROW
 from orthoray.probes.probe import Probe
 from orthoray.probes.readouts import polar, stack_gradients
 from orthoray.probes.readouts.gradients import Gradients
@@ -20,8 +22,8 @@ from orthoray.probes.recipe import Recipe
 from orthoray.probes.rows import RowBatch, Rows
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import PrincipalAxes
-from orthoray.probes.solvers.manifold import BETAS, newton_schulz_, qr_, tangent
-from orthoray.probes.solvers.parameters import Classifier, Parameter
+from orthoray.probes.solvers.manifold import newton_schulz_, qr_, tangent
+from orthoray.probes.solvers.parameters import Classifier, Pace, Parameter
 from orthoray.probes.solvers.start import (
     coordinate_sizes,
     random_rotations,
@@ -41,8 +43,24 @@ _NORM_MEMORY = 25
 """Steps over which the norm of an objective's gradient is averaged."""
 _MOST_OFFSET = 32
 """How many deviations from zero an axis may lie, for bfloat16's 8 bits to resolve its words."""
+_NOISE_ROWS = 64
 _MOST_COPIED_BYTES = 2**30
 """Larger vectors are rounded to bfloat16 batch by batch, which is slower but needs no copy."""
+
+
+class _Schedule(NamedTuple):
+    """What changes from one step to the next."""
+
+    lr_factor: Tensor
+    updates: Tensor
+    v_lr_factor: Tensor
+    v_updates: Tensor
+    """Several rotations take the steps in turn, so each has had fewer updates than d."""
+    before_pruning: Tensor
+    pruning: Tensor
+    """One of these two is 1, and the other 0."""
+    forgetting: Tensor
+    """The weight of this step in the running norm of an objective's gradient."""
 
 
 def depths_first(objectives: Sequence[str]) -> list[str]:
@@ -103,6 +121,11 @@ class StackedProbes:
 
         strengths = np.array([trial.lambda_s + _LABEL_SPARSITY * held for trial in trials], "f4")
         self._lambda_s = move(strengths) * (self.unit if axes is None else 1)
+        self._noise: Float[Tensor, "row slot width"] | None = None
+        if recipe.scarcity:
+            self._lambda_s += self._shrinkage(trials, recipe, train, move(held))
+            noise = move(_unit_noise(self._vectors.shape[1])) * recipe.noise
+            self._noise = noise.bfloat16() if self._bfloat16 else noise
         self._order = move(np.stack([self.rows.order(self.steps, r) for r in randoms], 1))
         self._schedule = move(_schedule(self.steps, recipe.pruning_delay, self._groups))
         self._step = move(np.zeros(1, np.int64))
@@ -148,6 +171,38 @@ class StackedProbes:
         values = typical * torch.from_numpy(jitter).to(typical.device)
         return Parameter.at(values, typical * _SCALING_RATE[self.kind])
 
+    def _shrinkage(
+        self,
+        trials: Sequence[Settings],
+        recipe: Recipe,
+        train: Split,
+        is_label: Bool[Tensor, "objective 1"],
+    ) -> Float[Tensor, "trial objective 1"]:
+        """Return what is added to each objective's λ_S on a small treebank.
+
+        Targets s times as large have a loss s times and a d √s times as large. So the penalty grows
+        with the root of the mean target, and the probe does not depend on the targets' unit.
+        """
+        strengths = [
+            [
+                recipe.shrinkage(name, int(np.count_nonzero(train.targets(name))))
+                for name in depths_first(trial.objectives)
+            ]
+            for trial in trials
+        ]
+        mean_targets = self.rows.mean_targets[self._objectives[:, -len(is_label) :], None]
+        sizes = mean_targets.masked_fill(is_label, 1).sqrt()
+        return train.on_device(np.array(strengths, "f4"))[..., None] * sizes
+
+    @property
+    def state(self) -> list[Tensor]:
+        """The tensors that a step changes."""
+        parameters = [self.d, *([self.v] if self.v else [])]
+        for classifier in self.classifiers:
+            parameters += [classifier.weights, classifier.biases]
+        counters = [self._step, self._gradient_norms, self.summed_loss]
+        return [*counters, *(tensor for parameter in parameters for tensor in parameter.state)]
+
     @property
     def bases(self) -> Float[Tensor, "trial width rank"] | None:
         """Each trial's V, along the layer's principal axes. Several lie one below the other."""
@@ -156,22 +211,25 @@ class StackedProbes:
     @torch.inference_mode()
     def step(self) -> None:
         """Take one step of Adam for every trial, each on its next batch."""
-        lr_factor, before_pruning, forgetting, v_lr_factor = self._schedule[self._step][0]
-        batch = self.rows.batch(self._order[self._step][0], self._objectives, self.depths)
+        now = _Schedule(*self._schedule[self._step][0])
+        pace = Pace(now.lr_factor, now.updates)
+        rows = self._order[self._step][0]
+        batch = self.rows.batch(rows, self._objectives, self.depths)
         turn = self._step % self._groups if self._groups > 1 else None
         v = self.v if self.v is None or turn is None else self.v.rotation(turn)
         self._step += 1
         with tensor_float_32(self._bfloat16):
-            x, z = self._project(batch.words, v)
-            loss, dz, dd, in_classifiers = self._gradients(z, batch, forgetting)
+            x, z = self._project(batch.words, rows, v)
+            loss, dz, dd, in_classifiers = self._gradients(z, batch, now.forgetting)
             self.summed_loss += loss
-            self._update_scaling(dd, lr_factor, before_pruning)
+            self._update_scaling(dd, pace, now)
             for own, dw, db in zip(
                 self.classifiers, in_classifiers[::2], in_classifiers[1::2], strict=False
             ):
-                own.descend(dw, db, lr_factor)
+                own.descend(dw, db, pace)
             if v is not None:
-                self._update_rotation(v, product(x.mT, dz.to(x.dtype)).float(), v_lr_factor)
+                dv = product(x.mT, dz.to(x.dtype)).float()
+                self._update_rotation(v, dv, Pace(now.v_lr_factor, now.v_updates))
         if self.v is not None and v is not None and turn is not None:
             self.v.set_rotation(turn, v)
 
@@ -189,11 +247,14 @@ class StackedProbes:
         return stack_gradients(z, d, batch, self.p, weigh, values)
 
     def _project(
-        self, words: Int[Tensor, "trial word"], v: Parameter | None
+        self, words: Int[Tensor, "trial word"], rows: Int[Tensor, "trial row"], v: Parameter | None
     ) -> tuple[Tensor, Tensor]:
-        """Return the batch's vectors, and the same rotated."""
+        """Return the batch's vectors, with any noise, and the same rotated."""
         x = self._vectors.index_select(0, words.flatten()).unflatten(0, words.shape)
         x = x.bfloat16() if self._bfloat16 else x.float()
+        if self._noise is not None:  # A row meets other noise in each step that draws it.
+            drawn = (rows + self._step).remainder_(_NOISE_ROWS).flatten()
+            x += self._noise.index_select(0, drawn).view_as(x)
         return x, x if v is None else product(x, v.values.to(x.dtype)).float()
 
     def _objective_weights(self, forgetting: Tensor, objectives: slice, norms: Tensor) -> Tensor:
@@ -204,21 +265,21 @@ class StackedProbes:
         running = self._gradient_norms[:, objectives].lerp_(norms, forgetting)
         return running.clamp(min=1e-20).reciprocal_()
 
-    def _update_scaling(self, gradient: Tensor, lr_factor: Tensor, before_pruning: Tensor) -> None:
+    def _update_scaling(self, gradient: Tensor, pace: Pace, now: _Schedule) -> None:
         """Take a step on the scaling weights, and keep them from going negative.
 
         A weight at zero has no gradient but λ_S's, so it stays there for good.
         """
-        self.d.descend(gradient.addcmul_(self._lambda_s, 1 - before_pruning), lr_factor)
-        self.d.values.clamp_(min=self.d.rates * before_pruning)
+        self.d.descend(gradient.addcmul_(self._lambda_s, now.pruning), pace)
+        self.d.values.clamp_(min=self.d.rates * now.before_pruning)
 
-    def _update_rotation(self, v: Parameter, gradient: Tensor, lr_factor: Tensor) -> None:
+    def _update_rotation(self, v: Parameter, gradient: Tensor, pace: Pace) -> None:
         if self.kind == "orthogonal":
-            v.descend(tangent(v.values, gradient), lr_factor)
-            self._retract(v.values, self.alive()[:, None].float())
+            v.descend(tangent(v.values, gradient), pace)
+            self._retract(v.values, self.alive()[:, None])
         else:  # A linear probe is the same product V·diag(d), with columns at any angle.
-            v.descend(gradient, lr_factor)
-            v.values.mul_(v.values.square().sum(1, keepdim=True).rsqrt_())
+            v.descend(gradient, pace)
+            v.values.div_(torch.linalg.vector_norm(v.values, dim=1, keepdim=True))
 
     def alive(self) -> Bool[Tensor, "trial rank"]:
         """Return the columns in which any objective has a weight above zero."""
@@ -252,8 +313,14 @@ class StackedProbes:
         assert self.v is not None
         v = product(directions, self.v.values.reshape(-1, len(directions), self.d.values.shape[2]))
         if self.kind == "orthogonal":
-            self._retract(v, self.alive()[:, None].float().repeat_interleave(self._groups, 0))
+            self._retract(v, self.alive()[:, None].repeat_interleave(self._groups, 0))
         return v.unflatten(0, (-1, self._groups))
+
+
+@lru_cache(maxsize=1)
+def _unit_noise(width: int) -> np.ndarray:
+    """Return rows of Gaussian noise. Drawing them in a step would tie a trial to its device."""
+    return np.random.default_rng(0).standard_normal((_NOISE_ROWS, ROW, width), np.float32)
 
 
 def _only_distances(settings: Settings) -> bool:
@@ -261,13 +328,18 @@ def _only_distances(settings: Settings) -> bool:
 
 
 def _schedule(steps: int, pruning_delay: float, rotations: int) -> np.ndarray:
-    """Return per step: d's rate factor, whether pruning waits, a new norm's weight, V's factor."""
+    """Return a row for each step, with the fields of `_Schedule` as its columns."""
     done = np.arange(1, steps + 1)
-
-    def lr_factor(updates: np.ndarray) -> np.ndarray:
-        factor = np.minimum(updates / _WARM_UP, 1 - (done - 1) / steps)
-        return np.asarray(factor * (np.sqrt(1 - BETAS[1] ** updates) / (1 - BETAS[0] ** updates)))
-
-    waits, forgetting = done <= pruning_delay * steps, 1 / np.minimum(done, _NORM_MEMORY)
-    columns = lr_factor(done), waits, forgetting, lr_factor((done - 1) // rotations + 1)
+    v_updates = (done - 1) // rotations + 1
+    left = 1 - (done - 1) / steps
+    waits = done <= pruning_delay * steps
+    columns = [
+        np.minimum(done / _WARM_UP, left),
+        done,
+        np.minimum(v_updates / _WARM_UP, left),
+        v_updates,
+        waits,
+        ~waits,
+        1 / np.minimum(done, _NORM_MEMORY),
+    ]
     return np.stack(columns, 1).astype("f4")
