@@ -1,11 +1,9 @@
 """A job from start to end. This joins `sweep` and `report`, which do not know each other."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from importlib import import_module
-
-import psutil
 
 from orthoray.embeddings.housekeeping import in_use
 from orthoray.embeddings.model import CachedModel
@@ -26,7 +24,7 @@ from orthoray.report.analysis import Analysis
 from orthoray.report.background import preload, refreshing
 from orthoray.report.publishing import publish
 from orthoray.support.errors import InputError
-from orthoray.support.files import AnyPath, cache_root, size_text
+from orthoray.support.files import AnyPath, cache_root
 from orthoray.support.progress import say
 from orthoray.support.threads import in_background
 from orthoray.sweep.cluster.connection import connect
@@ -71,18 +69,16 @@ def dry_run(state: JobState, execution: Execution) -> None:
     print(describe(costs))
     costs.check()
     for name, model in state.plan.inputs.sources.items():
-        if isinstance(model, CachedModel) and costs.extracts_with(model.checkpoint):
-            with naming(state.plan.file, "models", name):
-                _try_without_download(model)
+        if isinstance(model, CachedModel) and _can_be_tried_now(model, costs):
+            # An OSError is from a cache that cannot be written.
+            with naming(state.plan.file, "models", name), suppress(OSError):
+                model.inspect()
 
 
-def _try_without_download(model: CachedModel) -> None:
-    """Try weights that are on this machine. Of others, make sure that the hub has them."""
-    if size := model.checkpoint.bytes_to_fetch():
-        print(f"Download: {size_text(size)} for {model.label}, which is tried before Ray starts")
-    elif not model.is_inspected:
-        with suppress(OSError):  # From a cache that cannot be written.
-            model.inspect()
+def _can_be_tried_now(model: CachedModel, costs: CostEstimate) -> bool:
+    """Return whether a new model's weights are on this machine, and fit in its memory."""
+    is_new = costs.extracts_with(model.checkpoint) and not model.is_inspected
+    return is_new and model.checkpoint not in costs.downloads and model.fits_here
 
 
 def execute(state: JobState, execution: Execution) -> Analysis:
@@ -99,13 +95,11 @@ def execute(state: JobState, execution: Execution) -> Analysis:
         _save_piece_counts(state)
         say(input_notes(state.plan))
         say(trial_count(costs))
-        cluster = stack.enter_context(ExitStack())
         if costs.work:
-            _train(costs, cluster)
+            _train(costs)
         state.folder.save_job(job_record(state))
-        with in_background([cluster.close]):
-            save_baselines(state)
-            return publish(state.folder)
+        save_baselines(state)
+        return publish(state.folder)
 
 
 def _with_inspected_models(state: JobState, execution: Execution) -> JobState:
@@ -121,20 +115,27 @@ def _with_inspected_models(state: JobState, execution: Execution) -> JobState:
     _save_piece_counts(state)
     for name, model in new.items():
         with naming(file, "models", name):
-            sources[name] = _inspected(model, costs.extracts_with(model.checkpoint))
+            sources[name] = _inspected(model, costs)
     plan = plan_job(file, inputs._replace(sources=sources))
     return keeping_finished_cells(JobState(plan, state.folder))
 
 
-def _inspected(model: CachedModel, will_extract: bool) -> CachedModel:
+def _inspected(model: CachedModel, costs: CostEstimate) -> CachedModel:
+    will_extract = costs.extracts_with(model.checkpoint)
     try:
         model.checkpoint.fetch_weights()
     except InputError:
         if will_extract:
             raise
         return model  # Cached vectors are of use without the weights.
-    fits = model.bytes <= psutil.virtual_memory().available / 2
-    return model.inspect() if will_extract or fits else model
+    if model.fits_here:
+        return model.inspect()
+    if not will_extract:
+        return model
+    with connect(costs) as own_ray:
+        from orthoray.sweep.extraction import inspect_on_a_worker
+
+        return inspect_on_a_worker(model, costs, own_ray)
 
 
 def _save_piece_counts(state: JobState) -> None:
@@ -143,10 +144,10 @@ def _save_piece_counts(state: JobState) -> None:
             vectors.save()
 
 
-def _train(costs: CostEstimate, cluster: ExitStack) -> None:
-    """Start Ray while the gold targets are computed, and train. `cluster` holds on to Ray."""
+def _train(costs: CostEstimate) -> None:
+    """Start Ray while the gold targets are computed, and train."""
     state = costs.state
-    with refreshing(state.folder) as draw_report:
+    with refreshing(state.folder) as draw_report, ExitStack() as cluster:
 
         def refresh() -> None:
             state.folder.save_job(job_record(state))
@@ -164,6 +165,6 @@ def _train(costs: CostEstimate, cluster: ExitStack) -> None:
             own_ray = cluster.enter_context(connect(costs))
             from orthoray.sweep.driver import Driver
 
-            driver = Driver(costs, own_ray, refresh, when_idle)
+            driver = cluster.enter_context(closing(Driver(costs, own_ray, refresh, when_idle)))
         state.folder.save_job(job_record(state))
         driver.run(reader)

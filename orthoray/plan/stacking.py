@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import TypeVar
 
+from orthoray.plan.cards import H100
+from orthoray.plan.step_work import step_work
 from orthoray.plan.trials import Stack, Trial
 from orthoray.probes.recipe import columns, recipe_for
 from orthoray.probes.settings import Settings
@@ -11,6 +13,7 @@ from orthoray.probes.settings import Settings
 T = TypeVar("T")
 MOST_TRIALS = 72
 """In a stack. A larger one is no quicker by the trial, and loses more when a worker dies."""
+_MOST_SIDE_BY_SIDE = 4
 _BATCH_WORDS, _SCORED_WORDS = 2**11, 2**15
 
 
@@ -39,9 +42,39 @@ def stacks(trials: Iterable[Trial], room: float) -> list[Stack]:
         by_shape[trial if alone else (trial.data.shape(trial.settings), adapting)].append(trial)
     found = []
     for alike in by_shape.values():
-        fitting = int(room // stacked_bytes(alike[0].settings, alike[0].data.source.shape.width))
+        fitting = int(room // _bytes(alike[:1]))
         found += even_parts(alike, max(1, min(fitting, MOST_TRIALS)))
     return found
+
+
+def side_by_side(found: list[Stack], room: float) -> list[list[Stack]]:
+    """Return the stacks in groups that one worker runs at the same time, within `room` bytes.
+
+    A stack is small if its kernels' fixed cost is more than the time of their work, as it is for
+    a few lexical trials. Such kernels leave most of a GPU idle. Any other stack runs alone.
+    """
+    groups: list[list[Stack]] = []
+    small: list[Stack] = []
+    for stack in found:
+        if not room or not _is_small(stack):
+            groups.append([stack])
+            continue
+        if not 0 < len(small) < _MOST_SIDE_BY_SIDE or sum(map(_bytes, [*small, stack])) > room:
+            groups.append(small := [])
+        small.append(stack)
+    return groups
+
+
+def _is_small(stack: Stack) -> bool:
+    data, settings = stack[0].data, stack[0].settings
+    if settings.solver == "paper":
+        return False
+    work = step_work(settings, data.shape(settings), data.source.shape.width, len(stack))
+    return H100.seconds(work.kernels, 0) > H100.seconds(0, work.bytes)
+
+
+def _bytes(stack: Stack) -> float:
+    return len(stack) * stacked_bytes(stack[0].settings, stack[0].data.source.shape.width)
 
 
 def even_parts(items: list[T], most: int) -> list[list[T]]:

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import Any
-
-import ray
 
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.datasets import Dataset
-from orthoray.plan.stacking import stacks
+from orthoray.plan.stacking import side_by_side, stacks
 from orthoray.plan.state import LayerWork
 from orthoray.plan.timing import trial_flops
 from orthoray.plan.trials import Pair, Search, Stack, Transfer, Trial
@@ -50,6 +48,9 @@ class Driver:
         """Trials whose probes go to unseen treebanks once they are trained."""
         if own_ray:
             self._pool.warm_up(first_model(costs))
+
+    def close(self) -> None:
+        self._pool.close()
 
     def run(self, reader: LayerReader) -> None:
         costs = self._costs
@@ -104,7 +105,8 @@ class Driver:
     def _run_searches(self, layer: Layer, searches: list[Search]) -> None:
         from orthoray.sweep.tuning import run_search
 
-        self._pool.drain()  # Tune takes over the driver, and every worker.
+        self._pool.drain()  # Tune takes over the driver, and every worker's resources.
+        self._pool.release_gpus()
         for search in searches:
             if set(self._state.open_candidates(search)) - {search.candidates[0]}:
                 run_search(search, self._state, layer, self._pool, self._recorder)
@@ -112,17 +114,19 @@ class Driver:
         self._submit(layer, [t for t in dict.fromkeys(later) if not self._state.is_done(t)])
 
     def _submit(self, layer: Layer, trials: list[Trial], watched: bool = False) -> None:
+        room = self._pool.stack_room()
+        groups = side_by_side(stacks(trials, room), room)
         # The longest first, so that workers end together.
-        found = stacks(trials, self._pool.stack_room())
-        for stack in sorted(found, key=_flops, reverse=True):
+        for group in sorted(groups, key=lambda group: _flops(chain(*group)), reverse=True):
             self._pool.collect_until(self._pool.has_room)
-            settings = [trial.settings for trial in stack]
-            task = self._pool.start(stack_task, settings, watched, *layer.arguments(settings[0]))
-            self._pool.watch(task, partial(self._finish, layer, stack))
+            settings = [[trial.settings for trial in stack] for stack in group]
+            finish = partial(self._finish, layer, list(chain(*group)))
+            data = layer.arguments(*chain(*settings))
+            self._pool.submit(finish, stack_task, settings, watched, *data)
             self._window.look_ahead()
 
-    def _finish(self, layer: Layer, stack: Stack, task: Any) -> None:
-        for trial, outcome in zip(stack, _outcomes(task, len(stack)), strict=True):
+    def _finish(self, layer: Layer, stack: Stack, result: Any) -> None:
+        for trial, outcome in zip(stack, _outcomes(result, len(stack)), strict=True):
             self._recorder.record(trial, outcome)
         if self._window.all_loaded:
             self._late_pairs.append((layer, stack))
@@ -144,21 +148,19 @@ class Driver:
         ):
             by_target[target].append(trial)
         for target, stack in ((t, s) for t, own in by_target.items() for s in stacks(own, room)):
-            task = self._pool.start(
-                transfer_task, list(map(self._probe, stack)), *layer.unseen[target]
-            )
-            self._pool.watch(task, partial(self._finish_transfers, layer, stack, target))
+            finish = partial(self._finish_transfers, layer, stack, target)
+            probes = list(map(self._probe, stack))
+            self._pool.submit(finish, transfer_task, probes, *layer.unseen[target])
         adapted = filterfalse(state.is_done, (t for own in ready for t in state.adapted(own)))
         for stack in stacks(adapted, room):
             assert stack[0].adaptation is not None
             (target, sentences), starts = stack[0].adaptation, [self._probe(t.start) for t in stack]
-            task = self._pool.start(
-                adapt_task, starts, sentences, layer.axes, *layer.unseen[target]
-            )
-            self._pool.watch(task, partial(self._finish, layer, stack))
+            data = *layer.unseen[target], *layer.arguments(stack[0].settings)
+            finish = partial(self._finish, layer, stack)
+            self._pool.submit(finish, adapt_task, starts, sentences, *data)
 
-    def _finish_transfers(self, _: Layer, stack: Stack, target: Dataset, task: Any) -> None:
-        for trial, outcome in zip(stack, _outcomes(task, len(stack)), strict=True):
+    def _finish_transfers(self, _: Layer, stack: Stack, target: Dataset, result: Any) -> None:
+        for trial, outcome in zip(stack, _outcomes(result, len(stack)), strict=True):
             self._recorder.record_transfer(Transfer(trial, target), outcome)
 
     def _submit_pairs(self, layer: Layer, members: list[Trial]) -> None:
@@ -171,23 +173,19 @@ class Driver:
         for stack in stacks(ready, self._pool.stack_room()) if ready else ():
             names = [[trial.name for trial in ready[distance]] for distance in stack]
             probes = [list(map(self._probe, ready[distance])) for distance in stack]
-            task = self._pool.start(pairs_task, probes, *layer.arguments())
-            self._pool.watch(task, partial(self._finish_pairs, layer, names))
+            finish = partial(self._finish_pairs, layer, names)
+            self._pool.submit(finish, pairs_task, probes, *layer.arguments())
 
-    def _finish_pairs(self, _: Layer, names: list[list[str]], task: Any) -> None:
-        try:
-            scores = ray.get(task)
-        except ray.exceptions.RayError as error:
-            return self._recorder.record_failed_pairs([own[0] for own in names], failure_of(error))
+    def _finish_pairs(self, _: Layer, names: list[list[str]], scores: Any) -> None:
+        if isinstance(scores, Exception):
+            distances = [distance for distance, _ in names]
+            return self._recorder.record_failed_pairs(distances, failure_of(scores))
         for pair, uas in zip(names, scores, strict=True):
             self._recorder.retry_on_full_disk(self._state.folder.save_pair, *pair, uas)
 
 
-def _outcomes(task: Any, count: int) -> list[Any]:
-    try:
-        return list(ray.get(task))
-    except ray.exceptions.RayError as error:
-        return [failure_of(error)] * count
+def _outcomes(result: Any, count: int) -> list[Any]:
+    return [failure_of(result)] * count if isinstance(result, Exception) else list(result)
 
 
 def _flops(trials: Iterable[Trial]) -> float:

@@ -1,11 +1,11 @@
 """Filling the cache: workers run the model on shards, and the driver writes."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 import ray
 
 from orthoray.embeddings.cache import Shard
@@ -15,11 +15,11 @@ from orthoray.plan.costs import CostEstimate
 from orthoray.plan.stacking import even_parts
 from orthoray.support.errors import InputError, RunError
 from orthoray.support.progress import bar
+from orthoray.sweep.file_server import file_server
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder, failure_of
-from orthoray.sweep.worker import ModelFiles, extract_task
+from orthoray.sweep.worker import ModelFiles, extract_task, traits_task
 
-_CHUNK_BYTES = 2**27
 _GPU_SHARDS, _GPU_SHARD_LAYERS = 8, 32
 """A GPU takes so many shards at once, for large batches, or fewer if they have many layers."""
 
@@ -33,25 +33,36 @@ def fill_cache(costs: CostEstimate, pool: Pool, recorder: Recorder) -> None:
             # Another run may have done some of the work while this one waited.
             if shards := costs.missing_shards(model):
                 of = f" with {model.label}" if len(costs.models) > 1 else ""
-                _extract(_publish(model, pool.own_ray), shards, pool, recorder, of)
+                _extract(model, shards, pool, recorder, of)
+    pool.release_gpus()  # The weights stay on the cards until here.
+
+
+def inspect_on_a_worker(model: CachedModel, costs: CostEstimate, own_ray: bool) -> CachedModel:
+    """Do as `model.inspect` does, for a model that is too large for the driver."""
+    outcomes: list[Any] = []
+    pool = Pool(costs.execution, own_ray, costs.gpu, when_idle=lambda: None)
+    with closing(pool), _published(model, own_ray) as files:
+        pool.check_fits(model)
+        pool.submit(outcomes.append, traits_task, files, whole_gpus=model.gpus)
+        pool.drain()
+    return model.with_traits(_unless_failed(outcomes.pop(), model))
 
 
 def first_model(costs: CostEstimate) -> ModelFiles | None:
     """Return the model that a local Ray will extract with first, if with any."""
-    return _publish(costs.shards[0].entry.model, own_ray=True) if costs.shards else None
+    return _files_of(costs.shards[0].entry.model) if costs.shards else None
 
 
 def _extract(
-    model: ModelFiles, shards: list[Shard], pool: Pool, recorder: Recorder, of: str
+    model: CachedModel, shards: list[Shard], pool: Pool, recorder: Recorder, of: str
 ) -> None:
-    with bar(
-        f"Extracting shards{of}", len(shards), sum(shard.flops for shard in shards)
-    ) as advance:
-        for group in _groups(shards, on_gpus="GPU" in pool.resources()):
+    progress = bar(f"Extracting shards{of}", len(shards), sum(shard.flops for shard in shards))
+    with _published(model, pool.own_ray) as files, progress as advance:
+        for group in _groups(shards, pool.on_gpus()):
             pool.collect_until(pool.has_room)
             pieces = [shard.entry.shard_pieces(shard.number) for shard in group]
-            task = pool.start(extract_task, model, pieces, group[0].layers, whole_gpu=True)
-            pool.watch(task, partial(_store, group, recorder, advance))
+            store = partial(_store, group, recorder, advance)
+            pool.submit(store, extract_task, files, pieces, group[0].layers, whole_gpus=model.gpus)
         pool.drain()
 
 
@@ -63,31 +74,36 @@ def _groups(shards: list[Shard], on_gpus: bool) -> Iterator[list[Shard]]:
 
 
 def _store(
-    shards: list[Shard], recorder: Recorder, advance: Callable[[float], None], task: Any
+    shards: list[Shard], recorder: Recorder, advance: Callable[[float], None], outcome: Any
 ) -> None:
-    try:
-        results = ray.get(task)
-    except ray.exceptions.RayError as error:
-        if isinstance(refusal := getattr(error, "cause", None), InputError):
-            raise refusal from None
-        cause, model = failure_of(error).cause, shards[0].entry.model
-        fix = f"; {model.memory_advice}use more memory" if "OutOfMemory" in cause else ""
-        raise RunError(f"extraction with {model.label} failed: {cause}{fix}") from None
+    results = _unless_failed(outcome, shards[0].entry.model)
     for shard, layers in zip(shards, results, strict=True):
         for layer, vectors in layers.items():
             recorder.retry_on_full_disk(shard.entry.write, layer, shard.number, vectors)
         advance(shard.flops)
 
 
-def _publish(model: CachedModel, own_ray: bool) -> ModelFiles:
-    """Return the model's files in a form that any node can load.
+def _unless_failed(outcome: Any, model: CachedModel) -> Any:
+    """Return a call's result, or raise what it failed with as an error that users can read."""
+    if not isinstance(outcome, Exception):
+        return outcome
+    if isinstance(refusal := getattr(outcome, "cause", None), InputError):
+        raise refusal from None
+    cause = failure_of(outcome).cause
+    fix = f"; {model.memory_advice}use more memory or `gpus`" if "OutOfMemory" in cause else ""
+    raise RunError(f"extraction with {model.label} failed: {cause}{fix}")
 
-    Other nodes get the files through the object store: they need no hub, token or mount.
-    """
-    chunks: dict[str, list[Any]] = {}
-    for path in [] if own_ray else model.checkpoint.files():
-        with path.open("rb") as file:
-            parts = iter(partial(file.read, _CHUNK_BYTES), b"")
-            chunks[path.name] = [ray.put(np.frombuffer(part, np.uint8)) for part in parts]
+
+@contextmanager
+def _published(model: CachedModel, own_ray: bool) -> Iterator[ModelFiles]:
+    """Yield the model's files in a form that any node can load, with no hub, token or mount."""
+    if own_ray:
+        yield _files_of(model)
+        return
+    with file_server(model.checkpoint.files()) as server:
+        yield _files_of(model, server)
+
+
+def _files_of(model: CachedModel, server: Any = None) -> ModelFiles:
     node = ray.get_runtime_context().get_node_id()
-    return ModelFiles(model.key, model.options, model.checkpoint.folder, node, chunks)
+    return ModelFiles(model.key, model.options, model.checkpoint.folder, node, server)

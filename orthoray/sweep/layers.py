@@ -32,16 +32,17 @@ class Layer:
     corpus: Any
     vectors: Any
     axes: Any
+    """None on GPUs, where each worker finds them for itself."""
     unseen: dict[Dataset, tuple[Any, Any]]
     """The corpus and the vectors of each treebank that its probes go to."""
 
-    def arguments(self, settings: Settings | None = None) -> tuple[Any, ...]:
+    def arguments(self, *trials: Settings) -> tuple[Any, ...]:
         """Return what `worker.trial_data` takes.
 
         The principal axes go only to trials that use them.
         """
-        axes = self.axes if settings is not None and needs_axes(settings) else None
-        return self.vectors.hex(), self.corpus, self.vectors, axes
+        wanted = any(map(needs_axes, trials))
+        return self.vectors.hex(), self.corpus, self.vectors, self.axes if wanted else None, wanted
 
 
 class LayerWindow:
@@ -87,8 +88,8 @@ class LayerWindow:
                 self._put(work, partial(self._reader.read, work)),
             )
         trials = [*work.trials, *work.adapted, *(search.candidates[0] for search in work.searches)]
-        if any(needs_axes(trial.settings) for trial in trials):
-            axes = self._pool.start(axes_task, vectors)
+        if any(needs_axes(trial.settings) for trial in trials) and not self._pool.on_gpus():
+            axes = self._pool.start_task(axes_task, vectors)
         unseen = {
             target: (
                 ray.put(target.targets.corpus.only(splits)),

@@ -25,16 +25,23 @@ class _Values:
 
 
 @contextmanager
-def registry() -> Iterator[str]:
-    """Yield a new registry's name. Its actor is on the driver's node, which outlives workers."""
-    name = f"orthoray-{uuid.uuid4().hex}"
+def actor_on_this_node(kind: type, *arguments: Any, name: str | None = None) -> Iterator[Any]:
+    """Yield an actor that takes no CPU, on the driver's node, which outlives the workers'."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    values: Any = ray.remote(_Values).options(name=name, num_cpus=0, scheduling_strategy=here)
-    actor = values.remote()
+    placed: Any = ray.remote(kind).options(name=name, num_cpus=0, scheduling_strategy=here)
+    actor = placed.remote(*arguments)
     try:
-        yield name
+        yield actor
     finally:
         ray.kill(actor)
+
+
+@contextmanager
+def registry() -> Iterator[str]:
+    """Yield a new registry's name."""
+    name = f"orthoray-{uuid.uuid4().hex}"
+    with actor_on_this_node(_Values, name=name):
+        yield name
 
 
 def publish(name: str, key: str, value: Any) -> None:

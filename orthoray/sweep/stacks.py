@@ -1,8 +1,9 @@
 """The one function that runs a stack of trials. It knows nothing of Ray, Tune or files."""
 
 import time
-from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Container, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import PrincipalAxes
 from orthoray.probes.solvers.fitting import Training
 from orthoray.probes.solvers.training import Epoch
+from orthoray.support.devices import raise_if_broken
 from orthoray.support.errors import first_line
 
 
@@ -77,9 +79,35 @@ def run_stack(
     If `watched`, their history come after each epoch, and the caller may answer by putting a
     trial in `stopped`. On a CPU they run one by one, so that no bit depends on their company.
     """
-    together = [trials] if data.device.type != "cpu" else [{n: t} for n, t in trials.items()]
-    for part in filter(None, together):
-        yield from run_together(part, data, watched, stopped)
+    return run_side_by_side([trials], data, watched, stopped)
+
+
+def run_side_by_side(
+    stacks: Sequence[Mapping[int, Settings]],
+    data: TrialData,
+    watched: bool = False,
+    stopped: Container[int] = (),
+) -> Iterator[Updates]:
+    """Do as `run_stack` does, for several stacks. No two of their trials have one number.
+
+    On a GPU they take turns: each launches an epoch's steps on its own stream, and the others
+    launch theirs before the first waits. So the card runs small stacks' kernels at the same time.
+    """
+    if data.device.type == "cpu":
+        for number, trial in (item for stack in stacks for item in stack.items()):
+            yield from filter(None, run_together({number: trial}, data, watched, stopped))
+        return
+    with ExitStack() as ending:
+        runs = (run_together(stack, data, watched, stopped) for stack in stacks if stack)
+        turns = deque(ending.enter_context(closing(run)) for run in runs)
+        while turns:
+            updates = next(turns[0], None)
+            if updates is None:
+                turns.popleft()
+            elif updates:
+                yield updates
+            else:
+                turns.rotate(-1)
 
 
 def run_together(
@@ -87,21 +115,24 @@ def run_together(
     data: TrialData,
     watched: bool = False,
     stopped: Container[int] = (),
-) -> Iterator[Updates]:
-    """Yield the outcomes of trials that train as one tensor program.
+) -> Generator[Updates, None, None]:
+    """Yield the outcomes of trials that train as one tensor program, and none while steps run.
 
-    After an error, such as running out of memory, start again in halves, down to one trial.
+    After an error, such as running out of memory, start again in halves, down to one trial. An
+    error that has broken the device is no trial's fault, and is raised as DeviceFaultError.
     """
     unsettled = dict(trials)
     try:
         for updates in _Attempt(trials, data, watched).run(stopped):
             unsettled = {n: t for n, t in unsettled.items() if not _is_outcome(updates.get(n))}
             yield updates
-        return
+        failure = None
     except Exception as error:
+        raise_if_broken(data.device, error)
         failure = Failed.of(error)
-    finally:
-        torch.cuda.empty_cache()  # Other workers share the device.
+    torch.cuda.empty_cache()  # Other workers share the device.
+    if failure is None:
+        return
     left = [(number, trial) for number, trial in unsettled.items() if number not in stopped]
     if len(trials) == 1:
         yield {number: failure for number, _ in left}
@@ -126,25 +157,29 @@ class _Attempt:
         self._history: dict[int, list[CandidateScore]] = defaultdict(list)
 
     def run(self, stopped: Container[int]) -> Iterator[Updates]:
-        started = time.perf_counter()
-        for results in self._training:
-            by_number = {self._numbers[place]: result for place, result in results.items()}
-            epochs = {n: epoch for n, epoch in by_number.items() if isinstance(epoch, Epoch)}
-            probes = {
-                n: epoch.probe() for n, epoch in epochs.items() if epoch.last or self._watched
-            }
-            for number in by_number:
-                self._seconds[number] += (time.perf_counter() - started) / len(by_number)
-            updates: Updates = {
-                n: Failed.of(e) for n, e in by_number.items() if not isinstance(e, Epoch)
-            }
-            if self._watched:
-                updates |= self._running(probes)
-            updates |= self._finished({n: p for n, p in probes.items() if epochs[n].last}, epochs)
-            if updates:
-                yield updates
-            self._training.stopped.update(i for i, n in enumerate(self._numbers) if n in stopped)
-            started = time.perf_counter()
+        started, seconds = time.perf_counter(), 0.0
+        with closing(iter(self._training)) as training:
+            for results in training:
+                by_number = {self._numbers[index]: result for index, result in results.items()}
+                epochs = {n: epoch for n, epoch in by_number.items() if isinstance(epoch, Epoch)}
+                probes = {n: e.probe() for n, e in epochs.items() if e.last or self._watched}
+                seconds += time.perf_counter() - started
+                for number in by_number:
+                    self._seconds[number] += seconds / len(by_number)
+                seconds = 0 if by_number else seconds
+                updates: Updates = {
+                    n: Failed.of(e) for n, e in by_number.items() if not isinstance(e, Epoch)
+                }
+                if self._watched and probes:
+                    updates |= self._running(probes)
+                last = {n: probe for n, probe in probes.items() if epochs[n].last}
+                updates |= self._finished(last, epochs)
+                if updates or not results:
+                    yield updates
+                self._training.stopped.update(
+                    i for i, n in enumerate(self._numbers) if n in stopped
+                )
+                started = time.perf_counter()
 
     def _running(self, probes: dict[int, Probe]) -> Updates:
         by_treebank = [

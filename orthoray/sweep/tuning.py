@@ -5,6 +5,7 @@ file system.
 """
 
 import logging
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
+import torch
 from ray import tune
 
 from orthoray.output.records import UnfinishedRecord
@@ -19,8 +21,11 @@ from orthoray.plan.stacking import stacks
 from orthoray.plan.state import JobState
 from orthoray.plan.trials import Search
 from orthoray.probes.settings import Settings
+from orthoray.support.devices import DeviceFaultError, raise_if_broken
+from orthoray.support.logs import log_level
 from orthoray.support.progress import say
 from orthoray.sweep.cluster.connection import RETRIES
+from orthoray.sweep.faults import Gpu
 from orthoray.sweep.halving import Halving
 from orthoray.sweep.layers import Layer
 from orthoray.sweep.pool import Pool
@@ -42,6 +47,7 @@ class _Trainable(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self._stack: _StackConfig = config["stack"]
         self._settled: set[int] = set()
+        self._is_broken = False
         self._updates = self._run(self._stack, self._settled)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -49,19 +55,28 @@ class _Trainable(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        if self._is_broken:  # The driver has heard why. Tune retries the stack in a new process.
+            os._exit(1)
         self._settled.update(look_up(self._stack.registry, "settled"))
-        updates = next(self._updates, None)
+        try:
+            updates = next(self._updates, None)
+        except DeviceFaultError as error:
+            self._is_broken = True
+            return {"updates": [], "fault": (Gpu.of_this_worker(), str(error)), "done": False}
         return {"updates": list((updates or {}).items()), "done": updates is None}
 
     @staticmethod
     def _run(stack: _StackConfig, settled: set[int]) -> Iterator[Updates]:
         # A stack that lost its worker starts again, without the trials that had ended.
         trials = {number: trial for number, trial in stack.trials.items() if number not in settled}
+        device = torch.device("cpu")
         try:
+            device = stack.setup.apply()
             parts = look_up(stack.registry, "layer")
             layer = [ray.get(part) if isinstance(part, ray.ObjectRef) else part for part in parts]
-            data = trial_data(stack.setup.apply(), *layer)
-        except (ray.exceptions.RayTaskError, RuntimeError, MemoryError) as error:
+            data = trial_data(device, *layer)
+        except (ray.exceptions.RayTaskError, RuntimeError, ArithmeticError, MemoryError) as error:
+            raise_if_broken(device, error)
             yield dict.fromkeys(trials, failure_of(error))
         else:
             yield from run_stack(trials, data, watched=True, stopped=settled)
@@ -105,6 +120,8 @@ class _Collector(tune.Callback):
         Tune asks the stack for its next epoch only after this, so it sees the stops in time.
         """
         with self._keeping_errors():
+            if fault := result.pop("fault", None):
+                self._pool.faults.note(*fault)
             for number, event in sorted(result.pop("updates"), key=lambda item: item[0]):
                 if number not in self.open:
                     continue
@@ -128,8 +145,7 @@ def run_search(
     search: Search, state: JobState, layer: Layer, pool: Pool, recorder: Recorder
 ) -> None:
     """Settle the open candidates. The lowest λ, which the others are held against, has run."""
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with registry() as name:
+    with log_level("ray.tune", logging.CRITICAL), registry() as name:
         collector = _Collector(search, state, recorder, pool, name)
         collector.publish_settled()
         publish(name, "layer", layer.arguments(search.candidates[0].settings))

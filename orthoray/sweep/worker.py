@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.extraction import Extractor, compact
+from orthoray.embeddings.placement import Placement
 from orthoray.embeddings.source import ModelOptions, Vectors
+from orthoray.embeddings.states import Traits
 from orthoray.evaluation.parsing import separate_uas
 from orthoray.output.sentence_files import BySplit
 from orthoray.plan.corpus import Corpus
@@ -26,7 +28,8 @@ from orthoray.probes.data import shared_tensor
 from orthoray.probes.probe import Probe
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import PrincipalAxes, principal_axes
-from orthoray.support.errors import first_line
+from orthoray.support.devices import why_unusable
+from orthoray.sweep.file_server import copy_files
 from orthoray.sweep.stacks import (
     Evaluated,
     Failed,
@@ -34,7 +37,7 @@ from orthoray.sweep.stacks import (
     Running,
     TrialData,
     evaluate,
-    run_stack,
+    run_side_by_side,
 )
 
 T = TypeVar("T")
@@ -46,30 +49,33 @@ class Setup:
     threads: int
     require_cuda: bool
 
-    def apply(self) -> torch.device:
+    def devices(self) -> list[torch.device]:
+        """Limit the worker's threads, and return its GPUs; or the CPU, if it has none to use."""
         _limit_threads(self.threads)
-        granted = [str(gpu) for gpu in ray.get_gpu_ids()]
-        if granted and torch.cuda.is_available():
-            # Right whether Ray has narrowed the visible devices or left them all visible.
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-            index = visible.index(granted[0]) if granted[0] in visible else int(granted[0])
-            return torch.device("cuda", index)
-        if self.require_cuda:
-            raise RuntimeError(_why_no_cuda())
-        return torch.device("cpu")
+        gpus, obstacle = granted_gpus()
+        if self.require_cuda and not gpus:
+            raise RuntimeError(obstacle or "Ray granted this worker no GPU")
+        return gpus or [torch.device("cpu")]
+
+    def apply(self) -> torch.device:
+        return self.devices()[0]
 
 
-def _why_no_cuda() -> str:
-    if torch.version.cuda is None:
-        return "this build of torch has no CUDA; install one that has"
-    try:
-        torch.cuda.init()
-    except RuntimeError as error:
-        return (
-            f"torch, built for CUDA {torch.version.cuda}, cannot use it ({first_line(error)}); "
-            "update the NVIDIA driver, or install a torch for an older CUDA"
-        )
-    return "Ray granted this worker no GPU"
+def granted_gpus() -> tuple[list[torch.device], str | None]:
+    """Return the GPUs that Ray has granted to this worker; or none, and why they are unusable."""
+    return _tried(tuple(map(str, ray.get_gpu_ids())))
+
+
+@cache
+def _tried(granted: tuple[str, ...]) -> tuple[list[torch.device], str | None]:
+    # Right whether Ray has narrowed the visible devices or was told to leave them all visible.
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    gpus = [torch.device("cuda", visible.index(n) if n in visible else int(n)) for n in granted]
+    if obstacle := next(filter(None, map(why_unusable, gpus)), None):
+        return [], obstacle
+    if gpus:
+        torch.cuda.set_device(gpus[0])
+    return gpus, None
 
 
 @cache
@@ -100,8 +106,15 @@ def _on_device(device: torch.device, corpus: Corpus, vectors: Arrays) -> TrialDa
 
 
 def trial_data(
-    device: torch.device, key: str, corpus: Corpus, vectors: Arrays, axes: Arrays | None
+    device: torch.device,
+    key: str,
+    corpus: Corpus,
+    vectors: Arrays,
+    axes: Arrays | None,
+    needs_axes: bool = False,
 ) -> TrialData:
+    """Return a layer on the device. A GPU finds its axes sooner than they could be sent to it."""
+
     def build() -> TrialData:
         return _on_device(device, corpus, vectors)
 
@@ -110,9 +123,12 @@ def trial_data(
     layers = {} if device.type == "cpu" else _layers
     is_small = sum(array.nbytes for array in vectors.values()) <= _SMALL_LAYER_BYTES
     data = _resident(layers, (key, device), build, most=2 if is_small else 1)
-    if axes is not None and data.axes is None:
-        tensors = {name: shared_tensor(array, device) for name, array in axes.items()}
-        data = layers[key, device] = replace(data, axes=PrincipalAxes(**tensors))
+    if needs_axes and data.axes is None:
+        if axes is None:
+            found = principal_axes(data.splits["train"].vectors)
+        else:
+            found = PrincipalAxes(**{k: shared_tensor(array, device) for k, array in axes.items()})
+        data = layers[key, device] = replace(data, axes=found)
     return data
 
 
@@ -124,32 +140,40 @@ def axes_task(setup: Setup, vectors: Arrays) -> Arrays:
 
 
 def stack_task(
-    setup: Setup, trials: list[Settings], watched: bool, *layer: Any
+    setup: Setup, stacks: list[list[Settings]], watched: bool, *layer: Any
 ) -> list[Finished | Failed]:
-    return _outcomes(trials, trial_data(setup.apply(), *layer), watched)
+    """Run stacks side by side, and return the outcomes of one after another's."""
+    return _outcomes(stacks, trial_data(setup.apply(), *layer), watched)
 
 
-def _outcomes(trials: list[Settings], data: TrialData, watched: bool) -> list[Finished | Failed]:
-    stack = run_stack(dict(enumerate(trials)), data, watched)
-    ended = {n: e for updates in stack for n, e in updates.items() if not isinstance(e, Running)}
-    return [ended[number] for number in range(len(trials))]
+def _outcomes(
+    stacks: list[list[Settings]], data: TrialData, watched: bool
+) -> list[Finished | Failed]:
+    numbers = count()
+    numbered = [{next(numbers): trial for trial in stack} for stack in stacks]
+    events = (
+        event for updates in run_side_by_side(numbered, data, watched) for event in updates.items()
+    )
+    ended = {number: event for number, event in events if not isinstance(event, Running)}
+    return [ended[number] for stack in numbered for number in stack]
 
 
 def adapt_task(
-    setup: Setup, starts: list[Probe], sentences: int, axes: Arrays, corpus: Corpus, vectors: Arrays
+    setup: Setup, starts: list[Probe], sentences: int, corpus: Corpus, vectors: Arrays, *layer: Any
 ) -> list[Finished | Failed]:
-    """Tune probes of one seed on a treebank's first sentences, in the order that the seed gives."""
+    """Tune probes of one seed on a treebank's first sentences, in the order that the seed gives.
+
+    `layer` is the one that they were trained on.
+    """
     device, trials = setup.apply(), [probe.settings for probe in starts]
+    axes = trial_data(device, *layer).axes
+    assert axes is not None
     data = _on_device(device, corpus, vectors)
     order = np.random.default_rng([trials[0].seed, 3]).permutation(len(data.splits["train"]))
     train = data.splits["train"].of_sentences(order[:sentences])
-    known = PrincipalAxes(
-        **{k: shared_tensor(v[:0] if k == "train" else v, device) for k, v in axes.items()}
-    )
-    splits, own_axes = data.splits | {"train": train}, known.with_words(train.vectors)
-    return _outcomes(
-        trials, TrialData(splits, own_axes, frozenset(), [], dict(enumerate(starts))), False
-    )
+    splits, axes = data.splits | {"train": train}, axes.with_words(train.vectors)
+    adapting = TrialData(splits, axes, frozenset(), [], dict(enumerate(starts)))
+    return _outcomes([trials], adapting, watched=False)
 
 
 def transfer_task(
@@ -172,58 +196,50 @@ def pairs_task(setup: Setup, pairs: list[list[Probe]], *layer: Any) -> list[BySp
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """A model for any node: read in place on the driver's, and from the object store elsewhere."""
+    """A model for any node: read in place on the driver's, and copied from `server` elsewhere."""
 
     key: str
     options: ModelOptions
     folder: Path
     node: str
-    chunks: dict[str, list[Any]]
+    server: Any = None
 
-    def extractor(self, device: torch.device) -> Extractor:
+    def extractor(self, devices: list[torch.device]) -> Extractor:
         _layers.clear()
-        return _resident(_models, (self.key, device), lambda: self._load(device), most=1)
+        return _resident(_models, (self.key, *devices), lambda: self._load(devices), most=1)
 
-    def _load(self, device: torch.device) -> Extractor:
+    def _load(self, devices: list[torch.device]) -> Extractor:
+        how = devices[0], self.options, Placement.on(devices)
         if ray.get_runtime_context().get_node_id() == self.node:
-            return Extractor(self.folder, device, self.options)
+            return Extractor(self.folder, *how)
         with tempfile.TemporaryDirectory(prefix="orthoray-model-") as folder:
-            for name, chunks in self.chunks.items():
-                with Path(folder, name).open("wb") as file:
-                    for chunk in chunks:
-                        file.write(ray.get(chunk))
-            return Extractor(Path(folder), device, self.options)
+            copy_files(self.server, Path(folder))
+            return Extractor(Path(folder), *how)
 
 
 def warm_up_task(setup: Setup, model: ModelFiles | None) -> None:
-    """Load the device's libraries, and the model if one is given.
+    """Import the libraries, and load the model if one is given.
 
     Nobody asks for the result: an error comes again in the task that needs what failed.
     """
-    device = setup.apply()
-    identity = torch.eye(2, device=device)
-    torch.linalg.qr(identity @ identity)  # Loads the device's libraries.
+    devices = setup.devices()
     if model is not None:
-        model.extractor(device)
+        model.extractor(devices)
+
+
+def traits_task(setup: Setup, model: ModelFiles) -> Traits:
+    return model.extractor(setup.devices()).states.traits
 
 
 def extract_task(
     setup: Setup, model: ModelFiles, shards: list[list[Pieces]], layers: list[int]
 ) -> list[dict[int, Vectors]]:
-    device = setup.apply()
-    extractor, results = model.extractor(device), []
+    devices = setup.devices()
+    extractor, results = model.extractor(devices), []
     # On a CPU each shard has its own batches, so that no bit depends on its company.
-    for together in even_parts(shards, 1 if device.type == "cpu" else len(shards)):
+    for together in even_parts(shards, 1 if devices[0].type == "cpu" else len(shards)):
         vectors = extractor.word_vectors(list(chain.from_iterable(together)), layers)
         words = [sum(len(sentence.counts) for sentence in shard) for shard in together]
         found = {k: [compact(v).cpu().numpy() for v in vectors.pop(k).split(words)] for k in layers}
         results += [{layer: found[layer][n] for layer in layers} for n in range(len(together))]
-    torch.cuda.empty_cache()  # The next task may come to another worker on this GPU.
     return results
-
-
-def gpu_memory_task(setup: Setup) -> int | str:
-    """Return the GPU's bytes, or why torch cannot use it."""
-    if (device := setup.apply()).type != "cuda":
-        return _why_no_cuda()
-    return int(torch.cuda.get_device_properties(device).total_memory)

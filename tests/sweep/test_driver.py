@@ -207,17 +207,17 @@ def test_each_layer_is_loaded_once_within_a_window_and_released(
 def test_the_first_layer_is_read_ahead_and_the_last_pairs_wait_for_the_stacks(
     reference, train, tmp_path, monkeypatch
 ):
-    read, start, readers, tasks = Entry.read, pool.Pool.start, [], []
+    read, start, readers, tasks = Entry.read, pool.Pool.start_task, [], []
     monkeypatch.setattr(
         Entry, "read", lambda *args: readers.append(threading.current_thread()) or read(*args)
     )
 
     def watched_start(own, task, *args):
         tasks.append(task)
-        assert task is not worker.pairs_task or len(own._running) < own.slots()
+        assert task is not worker.pairs_task or len(own._tasks) < own.slots()
         return start(own, task, *args)
 
-    monkeypatch.setattr(pool.Pool, "start", watched_start)
+    monkeypatch.setattr(pool.Pool, "start_task", watched_start)
     assert numbers(train(reference[1], tmp_path)) == numbers(reference[0])
     assert [own is threading.current_thread() for own in readers] == [False] * 3 + [True] * 3
     assert tasks[-7:] == [worker.stack_task] + [worker.pairs_task] * 6

@@ -8,8 +8,10 @@ import torch
 
 from orthoray.job.schema import Search
 from orthoray.plan.goals import CandidateScore
+from orthoray.probes.recipe import Recipe
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.stack import StackedProbes
+from orthoray.support import devices
 from orthoray.sweep import stacks
 from orthoray.sweep.halving import Halving
 from orthoray.sweep.stacks import Failed, Finished, Running, TrialData, run_stack, run_together
@@ -93,10 +95,36 @@ def test_a_stack_is_halved_until_it_fits(data, monkeypatch, room, ending):
     assert ending is Finished or "allocate" in found[3].cause
 
 
+def test_a_fault_that_breaks_the_device_fails_no_trial_and_is_not_halved(data, sizes, monkeypatch):
+    def fault(*_):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    monkeypatch.setattr(stacks, "_evaluate", fault)
+    monkeypatch.setattr(devices, "launch_kernel", fault)
+    with pytest.raises(devices.DeviceFaultError, match="illegal memory access"):
+        outcomes(run_together(TRIALS, data))
+    assert set(sizes) == {4}
+
+
+def test_stacks_side_by_side_launch_their_epochs_in_turn_and_end_as_they_do_alone(
+    data, sizes, monkeypatch
+):
+    monkeypatch.setattr(Recipe, "steps", lambda *_: 4)
+    apart = [{number: TRIALS[number] for number in numbers} for numbers in ([3, 4, 7], [9])]
+    alone = outcomes(run_stack(TRIALS, data))
+    sizes.clear()
+    with elsewhere() as device:
+        splits = {name: on(device, split) for name, split in data.splits.items()}
+        found = outcomes(stacks.run_side_by_side(apart, replace(data, splits=splits)))
+    assert sizes == [3, 1] * 4
+    for number, outcome in alone.items():
+        assert rows(found[number]) == pytest.approx(rows(outcome), abs=0.01)
+
+
 def test_a_stopped_trial_leaves_and_the_others_go_on(data, sizes):
     unwatched, stopped, heard = outcomes(run_together(TRIALS, data)), set(), {}
     sizes.clear()
-    for updates in run_together(TRIALS, data, watched=True, stopped=stopped):
+    for updates in filter(None, run_together(TRIALS, data, watched=True, stopped=stopped)):
         heard |= updates
         if type(heard[7]) is Running and len(heard[7].history) == 2:
             stopped.add(7)
@@ -132,7 +160,7 @@ def test_asha_stops_the_same_candidates_in_a_stack_one_by_one_and_after_a_resume
     "name", ["joint", "linear", "scaling", "linf", "labelled tree", "polar", "rotations"]
 )
 def test_on_another_device_a_stack_stays_whole_and_scores_as_on_the_cpu(name, sizes, monkeypatch):
-    monkeypatch.setattr("orthoray.probes.recipe._MOST_PASSES", 8)  # Steps are slow there.
+    monkeypatch.setattr(Recipe, "steps", lambda *_: 16)  # Steps are slow there.
     split, trials = two_structures([5, 9, 6, 12], 8), dict(enumerate(varied(CASES[name])[:2]))
     split = replace(as_wanted_by(trials[0], split), relations=np.array(["a", "b"] * 16))
 

@@ -1,6 +1,9 @@
 """Getting a Ray to work with: the caller's, a cluster's, or one of our own."""
 
+import faulthandler
+import gc
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,6 +11,7 @@ from typing import Any
 
 from orthoray.plan.costs import CostEstimate
 from orthoray.support.errors import InputError, RunError, first_line
+from orthoray.support.logs import log_level
 from orthoray.sweep.cluster.local_ray import environment, private_home, quiet
 from orthoray.sweep.cluster.reaper import reaper
 from orthoray.sweep.cluster.signals import own_signal_handlers
@@ -25,8 +29,6 @@ _DRIVER = {
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # The scheduler works out its own metric.
 }
 _WORKER = {
-    # Workers are reused, and CUDA cannot change its visible devices once started: see worker.py.
-    "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1",
     # glibc would hand each step's temporaries back to the kernel, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
@@ -41,32 +43,76 @@ def ray_is_running() -> bool:
 def connect(costs: CostEstimate) -> Iterator[bool]:
     """Yield whether the Ray is our own, so that no node will ever join it."""
     address = costs.execution.cluster
-    with ExitStack() as stack:
-        stack.enter_context(environment(_DRIVER))
+    with environment(_DRIVER):
         if ray_is_running():
             yield False
-            return
-        if address is None:
-            stack.enter_context(quiet())
-            marked = stack.enter_context(reaper())
-        import ray
+        elif address is None:
+            with _own_ray(costs):
+                yield True
+        else:
+            with joined(address):
+                yield False
 
-        stack.callback(ray.shutdown)
+
+@contextmanager
+def joined(address: str) -> Iterator[None]:
+    """Be a driver of the cluster at this address during the block."""
+    with _driver():
         try:
-            if address is None:
-                with private_home() as real_home, environment(marked):
-                    _init("local", _WORKER | real_home, **_local_resources(costs))
-            else:
-                _init(address, _WORKER)
-        except Exception as error:  # A timeout comes as a bare Exception, among others.
-            if address is None:
-                cause = f"Ray did not start ({first_line(error)}), as happens on a busy machine"
-                raise RunError(f"{cause}; its logs are under /tmp/ray/session_latest") from None
+            _init(address, _WORKER)
+        except Exception as error:
             raise InputError(
                 f"--address: cannot join {address} ({first_line(error)}); "
                 "check that the cluster is up, and its token"
             ) from None
-        yield address is None
+        yield
+
+
+@contextmanager
+def _own_ray(costs: CostEstimate) -> Iterator[None]:
+    with quiet(), reaper() as marked, _driver():
+        try:
+            with private_home() as real_home, environment(marked):
+                _init("local", _WORKER | real_home, **_local_resources(costs))
+        except Exception as error:  # A timeout comes as a bare Exception, among others.
+            cause = f"Ray did not start ({first_line(error)}), as happens on a busy machine"
+            raise RunError(f"{cause}; its logs are under /tmp/ray/session_latest") from None
+        yield
+
+
+@contextmanager
+def _driver() -> Iterator[None]:
+    """Shut Ray down after the block, and undo what its driver has set for the whole process."""
+    with ExitStack() as undo:
+        import ray
+
+        undo.enter_context(environment({"PYTHONBREAKPOINT": os.getenv("PYTHONBREAKPOINT", "")}))
+        undo.enter_context(log_level("ray", logging.ERROR))
+        if not faulthandler.is_enabled():
+            undo.callback(faulthandler.disable)
+        try:
+            yield
+        finally:
+            with _no_collection():
+                ray.shutdown(wait_for_processes=True)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Collect the garbage now, and none during the block.
+
+    Freeing an object reference calls Ray's core worker. While `ray.shutdown` runs, that is already
+    shut down and still reachable, and the call ends the process. References that are in cycles
+    would be freed by whichever thread next collects, at any moment.
+    """
+    gc.collect()
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _init(address: str, variables: dict[str, str], **options: Any) -> None:

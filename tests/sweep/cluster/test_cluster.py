@@ -6,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 import ray
@@ -15,19 +16,17 @@ from orthoray.output.folder import OutputFolder
 from orthoray.output.results import collect
 from orthoray.sweep import extraction
 from orthoray.sweep.cluster.local_ray import private_home
-from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder
 from tests.helpers import ROOT, dates, free_port, numbers, wait_for
 
 
 def test_a_gpu_node_is_lost_and_another_joins(
-    cluster, reference, train, models, tmp_path, monkeypatch, capsys
+    cluster, reference, train, tmp_path, monkeypatch, capsys
 ):
     """The GPUs are only declared, so the work falls to their nodes' CPUs."""
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("orthoray.plan.costs._STACK_WORKERS", 2)
-    model, publish = shutil.copytree(models["bert"], tmp_path / "model"), extraction._publish
-    nodes, granted, start, record = [], set(), Pool.start, Recorder.record
+    monkeypatch.setattr("orthoray.sweep.file_server._CHUNK_BYTES", 10_000)
+    nodes, files_of, record = [], extraction._files_of, Recorder.record
     under_way, lost = threading.Event(), threading.Event()
 
     def add_node():
@@ -35,14 +34,8 @@ def test_a_gpu_node_is_lost_and_another_joins(
             options = {"resources": {"TPU": 0}, "object_store_memory": 100_000_000}
             nodes.append(cluster.add_node(num_cpus=1, num_gpus=1, **options))
 
-    def publish_and_hide(*arguments):  # These nodes do share a disk; take the model off it.
-        files = publish(*arguments)
-        shutil.rmtree(model)
-        return files
-
-    def watched_start(pool, *arguments, **options):
-        granted.add(pool.resources(**options)["GPU"])
-        return start(pool, *arguments, **options)
+    def hidden(*arguments):  # These nodes do share a disk; have them look elsewhere on it.
+        return replace(files_of(*arguments), folder=tmp_path / "nowhere")
 
     def record_and_wait(*arguments):
         record(*arguments)
@@ -50,14 +43,11 @@ def test_a_gpu_node_is_lost_and_another_joins(
         assert lost.wait(120)
 
     monkeypatch.setattr(Recorder, "record", record_and_wait)
-    monkeypatch.setattr(extraction, "_publish", publish_and_hide)
-    monkeypatch.setattr(Pool, "start", watched_start)
+    monkeypatch.setattr(extraction, "_files_of", hidden)
     add_node()
     try:
         with ThreadPoolExecutor() as background:  # Only the main thread can start a node.
-            run = background.submit(
-                train, reference[1], tmp_path / "out", [f"model={model}"], workers=1, wait=90
-            )
+            run = background.submit(train, reference[1], tmp_path / "out", workers=1, wait=90)
             wait_for(lambda: run.done() or under_way.is_set())
             cluster.remove_node(nodes.pop(), allow_graceful=False)
             finished_by_then = len(dates(tmp_path / "out"))
@@ -68,9 +58,8 @@ def test_a_gpu_node_is_lost_and_another_joins(
         for node in nodes:
             cluster.remove_node(node)
         wait_for(lambda: not any(n["Alive"] and "GPU" in n["Resources"] for n in ray.nodes()))
-    assert "a GPU is left unused, and its work falls to CPUs" in capsys.readouterr().err
+    assert "is left unused, and its work falls to CPUs" in capsys.readouterr().err
     assert finished_by_then == 1
-    assert granted == {1, 0.5}
     assert numbers(results) == numbers(reference[0])
 
 
