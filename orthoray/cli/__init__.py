@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from orthoray import __version__
-from orthoray.cli import cache, check, demo, erase, parse, report, run, score
+from orthoray.cli import cache, check, demo, doctor, erase, parse, report, run, score
 from orthoray.support.errors import InputError, RunError
 
 app = Typer(
@@ -21,7 +21,7 @@ app = Typer(
     rich_markup_mode=None,
 )
 _OF_JOBS = run.run, demo.demo, check.check, report.report, report.ui
-for _command in (*_OF_JOBS, score.score, parse.parse, erase.erase):
+for _command in (*_OF_JOBS, score.score, parse.parse, erase.erase, doctor.doctor):
     app.command()(_command)
 app.add_typer(cache.app, name="cache", help="List or prune the cache of word vectors.")
 
