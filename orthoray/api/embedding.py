@@ -18,6 +18,7 @@ from orthoray.job.inputs import Precision
 from orthoray.job.schema import Weights
 from orthoray.plan.execution import Device
 from orthoray.probes.settings import Origin
+from orthoray.support.devices import why_unusable
 from orthoray.support.errors import InputError, unknown
 from orthoray.support.progress import say
 
@@ -103,9 +104,14 @@ def extracted(
 def device_named(name: str) -> torch.device:
     if name not in get_args(Device):
         raise InputError(unknown("device", name, get_args(Device)))
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device: torch sees no CUDA device here; use cpu")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if (obstacle := why_unusable(torch.device("cuda"))) is None:
+        return torch.device("cuda")
+    if name == "cuda":
+        raise InputError(f"--device cuda: {obstacle}")
+    say(f"Warning: the GPU is left unused, and its work falls to the CPU: {obstacle}.")
+    return torch.device("cpu")
 
 
 def model_of(origin: Origin, moved_to: str | None = None) -> CachedModel:

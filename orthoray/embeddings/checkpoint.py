@@ -6,9 +6,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import digest, file_digest, slug
+from orthoray.support.logs import log_level
 
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken")
 # In order of preference: a repository often holds the same weights in both forms.
@@ -96,20 +98,27 @@ def _model_files(folder: Path) -> list[Path]:
 
 def _download(name: str, revision: str | None, patterns: list[str], dry_run: bool = False) -> Any:
     """Return the snapshot's folder; for a dry run, a record of each file."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    disable_progress_bars()
-    logging.getLogger(snapshot_download.__module__).setLevel("ERROR")  # On unmatched patterns.
+    wants_telemetry = (
+        "HF_HUB_DISABLE_TELEMETRY" in os.environ and not constants.HF_HUB_DISABLE_TELEMETRY
+    )
     try:
-        return snapshot_download(
-            name,
-            revision=revision,
-            allow_patterns=patterns,
-            ignore_patterns=["*/*"],
-            dry_run=dry_run,
-        )
+        with (
+            patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", not wants_telemetry),
+            disable_progress_bars(),
+            log_level(
+                snapshot_download.__module__, logging.ERROR
+            ),  # It warns of unmatched patterns.
+        ):
+            return snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=patterns,
+                ignore_patterns=["*/*"],
+                dry_run=dry_run,
+            )
     except Exception as error:  # The hub client lets its HTTP library's errors through.
         wanted = f"{name}@{revision}" if revision else name
         raise InputError(

@@ -1,11 +1,8 @@
 """Running the model: one vector a word, for all wanted layers in one pass."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,9 +12,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.loading import load_network
+from orthoray.embeddings.placement import Placement
 from orthoray.embeddings.source import ModelOptions
 from orthoray.embeddings.states import HiddenStates
 from orthoray.support.arrays import spans
+from orthoray.support.errors import InputError
 from orthoray.support.products import product
 
 _CPU_BATCH_PIECES = 2000
@@ -28,38 +27,31 @@ _GPU_BATCH_PIECES, _GPU_BATCH_VALUES = 2**15, 2**25
 class Extractor:
     """A loaded model that gives word vectors.
 
-    Its weights stay on the host, and are on a GPU only during a call. So none are left there when
-    training starts, whichever workers extracted.
+    The weights are loaded straight onto the device, and stay there as long as the extractor lives.
+    A `placement` spreads them over several; `device` then takes the input and gives the vectors.
     """
 
     def __init__(
-        self, folder: Path, device: torch.device, options: ModelOptions | None = None
+        self,
+        folder: Path,
+        device: torch.device,
+        options: ModelOptions | None = None,
+        placement: Placement | None = None,
     ) -> None:
-        network = load_network(folder, options or ModelOptions())
+        placement = placement or Placement.on([device])
+        network = load_network(folder, options or ModelOptions(), placement)
+        if device.type == "cuda" and not all(weight.is_cuda for weight in network.parameters()):
+            raise InputError(f"model: the weights in {folder} do not fit their GPUs; raise `gpus`")
         for module in network.modules():
             if (
                 type(module) is nn.Linear
-                and device.type == "cpu"
+                and placement.device_map is None
                 and module.weight.dtype == torch.float
             ):
                 module.forward = partial(_linear, module.weight, module.bias)  # type: ignore[method-assign]
-        self.states, self._device = HiddenStates(network), device
+        self.states, self._device = HiddenStates(network, device), device
         on_gpu = min(_GPU_BATCH_PIECES, _GPU_BATCH_VALUES // max(self.states.traits.widths))
         self._batch_pieces = _CPU_BATCH_PIECES if device.type == "cpu" else on_gpu
-
-    @contextmanager
-    def _on_device(self) -> Iterator[HiddenStates]:
-        if self._device.type == "cpu":
-            yield self.states
-            return
-        network = self.states.network
-        moved: dict[int, Any] = {id(b): b.to(self._device) for b in network.buffers()}
-        moved |= {id(p): nn.Parameter(p.to(self._device), False) for p in network.parameters()}
-        try:
-            yield deepcopy(self.states, dict(moved))
-        finally:
-            for tensor in moved.values():  # At once, and not when the garbage is next collected.
-                tensor.data = tensor.new_empty(0)
 
     def word_vectors(
         self, sentences: Sequence[Pieces], layers: Sequence[int]
@@ -69,23 +61,24 @@ class Extractor:
         starts, traits = np.cumsum(words) - words, self.states.traits
         budget = 0 if traits.sees_other_sentences else self._batch_pieces
         shapes = {layer: (int(words.sum()), traits.widths[layer]) for layer in layers}
-        with self._on_device() as states, torch.inference_mode():
+        with torch.inference_mode():
             vectors = {k: torch.empty(shape, device=self._device) for k, shape in shapes.items()}
             for numbers in batches(sentences, budget, equal_lengths=traits.sees_padding):
                 rows = torch.from_numpy(spans(starts[numbers], words[numbers])).to(self._device)
-                for layer, means in self._means(states, [sentences[i] for i in numbers], layers):
+                for layer, means in self._means([sentences[i] for i in numbers], layers):
                     vectors[layer][rows] = means
         return vectors
 
     def _means(
-        self, states: HiddenStates, batch: list[Pieces], layers: Sequence[int]
+        self, batch: list[Pieces], layers: Sequence[int]
     ) -> Iterator[tuple[int, Float[Tensor, "word width"]]]:
         ids, mask, inside = padded(batch)
         counts = torch.tensor([n for sentence in batch for n in sentence.counts]).to(self._device)
         pieces = inside.flatten().nonzero()[:, 0].to(self._device)
-        for layer, found in states(ids.to(self._device), mask.to(self._device), layers).items():
-            own = found.flatten(0, 1).index_select(0, pieces).float()
-            yield layer, torch.segment_reduce(own, "mean", lengths=counts)
+        states = self.states(ids.to(self._device), mask.to(self._device), layers)
+        for layer, found in states.items():
+            of_words = found.flatten(0, 1).index_select(0, pieces).float()
+            yield layer, torch.segment_reduce(of_words, "mean", lengths=counts)
 
 
 def _linear(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:

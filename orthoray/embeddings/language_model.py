@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.extraction import batches, padded
-from orthoray.embeddings.loading import load_language_model, load_tokenizer
+from orthoray.embeddings.loading import load_language_model, load_tokenizer, quietly
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.states import HiddenStates
 from orthoray.support.errors import InputError
@@ -83,7 +83,7 @@ class LanguageModel:
         self, batch: Batch, change: Callable[[States], States] | None = None
     ) -> Float[Tensor, "question piece"]:
         """Return the model's answers, with the layer's states passed through `change`."""
-        with torch.inference_mode(), self._changing(change):
+        with torch.inference_mode(), quietly(), self._changing(change):
             logits = self._network(input_ids=batch.ids, attention_mask=batch.attention).logits
             return logits[batch.asked].float().log_softmax(-1)
 

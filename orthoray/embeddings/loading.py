@@ -1,13 +1,18 @@
 """Loading a model's configuration, tokenizer and weights with transformers."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orthoray.embeddings.alignment import Aligner
 from orthoray.embeddings.source import ModelOptions, Shape
 from orthoray.support.errors import InputError, first_line, unknown
+from orthoray.support.logs import log_level
+
+if TYPE_CHECKING:
+    from orthoray.embeddings.placement import Placement
 
 _UNSTATED_LIMIT = 8192
 """Pieces in a sentence, for a model that states no limit or a huge one."""
@@ -24,14 +29,27 @@ class Architecture(NamedTuple):
 
 
 @contextmanager
+def quietly() -> Iterator[None]:
+    """Keep transformers' warnings and progress bars off the screen during the block."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    usual = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        with log_level("transformers", logging.ERROR):
+            yield
+    finally:
+        set_tqdm_hook(usual)
+
+
+@contextmanager
 def _transformers(what: str, folder: Path) -> Iterator[Any]:
+    import torch
     import transformers
 
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     try:
-        yield transformers
-    except (InputError, MemoryError):
+        with quietly():
+            yield transformers
+    except (InputError, MemoryError, torch.OutOfMemoryError):
         raise
     except ImportError as error:
         cause = " ".join(str(error).split())[:300].rstrip(".")
@@ -117,7 +135,7 @@ def _encoder(model: Any) -> Any:
     return model.encoder if has_decoder and hasattr(model.encoder, "main_input_name") else model
 
 
-def load_network(folder: Path, options: ModelOptions) -> Any:
+def load_network(folder: Path, options: ModelOptions, placement: "Placement") -> Any:
     """Return what turns pieces into hidden states: of an encoder-decoder, the encoder."""
     import torch
 
@@ -127,10 +145,13 @@ def load_network(folder: Path, options: ModelOptions) -> Any:
         if options.weights == "random":
             config = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
             with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(0)
+                torch.default_generator.manual_seed(0)
                 model = library.AutoModel.from_config(config, **how)
+            placement.move(model)
         else:
-            model, info = library.AutoModel.from_pretrained(folder, output_loading_info=True, **how)
+            model, info = library.AutoModel.from_pretrained(
+                folder, output_loading_info=True, **placement._asdict(), **how
+            )
             unused = ("pooler",) if _encoder(model) is model else ("pooler", "decoder")
             missing = sorted(k for k in info["missing_keys"] if not k.startswith(unused))
     if missing:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import psutil
 
 from orthoray.embeddings.alignment import Aligner
 from orthoray.embeddings.cache import FORMAT, Entry
@@ -13,6 +15,9 @@ from orthoray.embeddings.loading import load_aligner, load_architecture
 from orthoray.embeddings.source import ModelOptions, Shape, VectorSource
 from orthoray.support.documents import read_json, write_json
 from orthoray.support.files import cache_root, digest, slug
+
+if TYPE_CHECKING:
+    from orthoray.embeddings.states import Traits
 
 _CARD = {"shape": Shape, "parameters": int, "stored_dtype": str, "language": str | None}
 _BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
@@ -28,11 +33,17 @@ class CachedModel(VectorSource):
     """A model with its corner of the cache. Making one writes nothing, and loads no weights.
 
     Its card, model.json, holds its architecture, and what `inspect` has found once it has run.
+    `gpus` is the number of cards that it is spread over, which changes no vector.
     """
 
     def __init__(
-        self, checkpoint: Checkpoint, options: ModelOptions | None = None, card: Any = None
+        self,
+        checkpoint: Checkpoint,
+        options: ModelOptions | None = None,
+        card: Any = None,
+        gpus: int = 1,
     ) -> None:
+        self.gpus = gpus
         self.checkpoint, self.options = checkpoint, options or ModelOptions()
         self.name, self.revision = checkpoint.name, checkpoint.revision
         self.key = "-".join([checkpoint.key, *map(slug, self.options.unusual().values())])
@@ -55,15 +66,25 @@ class CachedModel(VectorSource):
         return Entry(self, sentences)
 
     def random_twin(self) -> "CachedModel":
-        return CachedModel(self.checkpoint, self.options._replace(weights="random"), self._card)
+        options = self.options._replace(weights="random")
+        return CachedModel(self.checkpoint, options, self._card, self.gpus)
 
     @property
     def aligner(self) -> Aligner:
         return _aligner(self.checkpoint.folder, self.revision, self.options.language)
 
     @property
+    def parameters(self) -> int:
+        return int(self._card["parameters"])
+
+    @property
     def bytes(self) -> int:
-        return int(self._card["parameters"] * _BYTES[self.options.dtype])
+        return self.parameters * _BYTES[self.options.dtype]
+
+    @property
+    def fits_here(self) -> bool:
+        """Whether this process can load the weights with room to spare."""
+        return bool(self.bytes <= psutil.virtual_memory().available / 2)
 
     @property
     def is_shared(self) -> bool:
@@ -81,16 +102,20 @@ class CachedModel(VectorSource):
         return "corrected" in self._card
 
     def inspect(self) -> "CachedModel":
-        """Try the loaded model, and return it with what was found, or raise InputError."""
+        """Try the model on this CPU, and return it with what was found, or raise InputError."""
         import torch
 
         from orthoray.embeddings.extraction import Extractor
 
-        traits = Extractor(self.checkpoint.folder, torch.device("cpu"), self.options).states.traits
+        extractor = Extractor(self.checkpoint.folder, torch.device("cpu"), self.options)
+        return self.with_traits(extractor.states.traits)
+
+    def with_traits(self, traits: "Traits") -> "CachedModel":
+        """Return the model with what trying it has found, and keep that in its card."""
         widths = traits.widths if len(set(traits.widths)) > 1 else ()
         shape = self.shape._replace(width=max(traits.widths), widths=widths)._asdict()
         card = self._card | {"shape": shape, "corrected": traits.corrected}
-        (inspected := CachedModel(self.checkpoint, self.options, card)).save()
+        (inspected := CachedModel(self.checkpoint, self.options, card, self.gpus)).save()
         return inspected
 
     def save(self) -> None:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from orthoray.embeddings.cache import Shard
 
 Vectors = NDArray[np.floating]
+WEIGHTS_SHARE = 0.85
+"""The most of a GPU's memory that a model's weights may take. The rest is for a batch's states."""
 
 
 class Shape(NamedTuple):

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from orthoray.embeddings.loading import text_config
+from orthoray.embeddings.loading import quietly, text_config
 from orthoray.support.errors import InputError, first_line
 
 Ids = Int[Tensor, "batch piece"]
@@ -37,26 +37,29 @@ class _StopForwardError(Exception):
 class HiddenStates:
     """Layer 0 is the embeddings, and layer k what the model's k-th block gives.
 
-    A model that has no such state for each piece is refused with InputError.
+    A model that has no such state for each piece is refused with InputError. It is tried with input
+    on `device`. States come on their input's device, wherever the blocks are.
     """
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, device: torch.device | str = "cpu") -> None:
         self.network = network
         self.blocks: nn.ModuleList | None = None
         self._layers = range(text_config(network).num_hidden_layers + 1)
         try:
-            with torch.inference_mode():
-                self.traits = self._inspect()
-        except (InputError, MemoryError):
+            with torch.inference_mode(), quietly():
+                self.traits = self._inspect(torch.arange(5, 5 + _SHORT)[None].to(device))
+        except (InputError, MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # Each architecture fails in a way of its own.
             raise self._refusal(f"does not run on a plain sentence ({first_line(error)})") from None
 
+    @quietly()
     def __call__(self, ids: Ids, mask: Tensor, layers: Sequence[int]) -> States:
         if self.blocks is not None:
-            return self._tapped(self.blocks, ids, mask, layers)
-        states = self._reported(ids, mask)
-        return {layer: states[layer] for layer in layers}
+            states = self._tapped(self.blocks, ids, mask, layers)
+        else:
+            states = dict(enumerate(self._reported(ids, mask)))
+        return {layer: states[layer].to(ids.device) for layer in layers}
 
     def _reported(self, ids: Ids, mask: Tensor) -> list[Tensor]:
         output = self.network(input_ids=ids, attention_mask=mask, output_hidden_states=True)
@@ -88,8 +91,7 @@ class HiddenStates:
         name = type(self.network).__name__
         return InputError(f"model: {name} {cause}; probe a text model that has a state per piece")
 
-    def _inspect(self) -> Traits:
-        ids = torch.arange(5, 5 + _SHORT)[None]
+    def _inspect(self, ids: Ids) -> Traits:
         reported = self._reported(ids, torch.ones_like(ids))
         whole = all(isinstance(s, Tensor) and s.shape[:-1] == ids.shape for s in reported)
         if not whole or len(reported) != len(self._layers):
@@ -109,15 +111,22 @@ class HiddenStates:
 
         Also whether those were shifted: Mamba reports each block's output, and no embeddings.
         """
+        # On a GPU, some models' sums have no fixed order, so that two passes differ a little.
+        jitter = _change(reported, self._reported(ids, torch.ones_like(ids)))
+
+        def agree(first: list[Tensor], second: list[Tensor]) -> bool:
+            alike = [states.shape for states in first] == [states.shape for states in second]
+            return alike and _change(first, second) <= 4 * jitter
+
         for module in self.network.modules():
             if isinstance(module, nn.ModuleList) and len(module) == len(reported) - 1:
                 with suppress(KeyError, TypeError):
                     tapped = self._tapped(module, ids, torch.ones_like(ids), self._layers)
                     found = [tapped[layer] for layer in self._layers]
-                    if all(map(torch.equal, found, reported)):
+                    if agree(found, reported):
                         return module, False
                     shifted = [*reported[:-2], reported[-1]]
-                    if len(module) > 1 and all(map(torch.equal, found[1:], shifted)):
+                    if len(module) > 1 and agree(found[1:], shifted):
                         return module, True
         return None, False
 
@@ -127,11 +136,13 @@ class HiddenStates:
         def states(ids: Ids, mask: Tensor) -> list[Tensor]:
             return [s[0, :_SHORT].float() for s in self(ids, mask, self._layers).values()]
 
-        def change(first: list[Tensor], second: list[Tensor]) -> float:
-            pairs = zip(first, second, strict=True)
-            return max(float(((a - b).norm() / a.norm()).nan_to_num()) for a, b in pairs)
-
         room, mask = (0, _PADDED - _SHORT), torch.ones_like(ids)
         padded = [states(pad(ids, room, value=filler), pad(mask, room)) for filler in (0, 7)]
         alone, in_company = states(ids, mask), states(torch.cat([ids, ids + 3]), mask.repeat(2, 1))
-        return change(*padded), change(alone, padded[0]), change(alone, in_company)
+        return _change(*padded), _change(alone, padded[0]), _change(alone, in_company)
+
+
+def _change(first: list[Tensor], second: list[Tensor]) -> float:
+    """Return the largest relative difference between two passes' states of a layer."""
+    pairs = ((a.float(), b.to(a.device).float()) for a, b in zip(first, second, strict=True))
+    return max(float(((a - b).norm() / a.norm()).nan_to_num()) for a, b in pairs)

@@ -33,6 +33,15 @@ Language = Annotated[
         "mBART and X-MOD.",
     ),
 ]
+Gpus = Annotated[
+    int,
+    Field(
+        ge=1,
+        le=64,
+        description="The number of one node's GPUs to spread the model over, if one cannot hold "
+        "it. `--dry-run` says how many it needs. It has no effect on CPUs, and renames no trial.",
+    ),
+]
 
 
 def _name_of(others: str) -> AfterValidator:
@@ -80,6 +89,7 @@ class Model(StrictModel):
     revision: Revision = None
     dtype: Dtype = "float32"
     language: Language = None
+    gpus: Gpus = 1
     step: int | None = Field(
         default=None,
         ge=0,
@@ -109,7 +119,9 @@ class Model(StrictModel):
         if (self.model is None) == (self.vectors is None):
             raise ValueError("give either model or vectors")
         if self.vectors is not None and self.model_fields_set - {"vectors", "step"}:
-            raise ValueError("stored vectors have no revision, dtype or language; remove the key")
+            raise ValueError(
+                "stored vectors have no revision, dtype, language or gpus; remove the key"
+            )
         return self
 
     @property

@@ -19,6 +19,7 @@ from orthoray.job.fields import (
 )
 from orthoray.job.inputs import (
     Dtype,
+    Gpus,
     Language,
     Model,
     Models,
@@ -225,6 +226,7 @@ class Job(Options):
     revision: Revision = None
     dtype: Dtype = "float32"
     language: Language = None
+    gpus: Gpus = 1
     wordnets: Annotated[
         Annotated[dict[str, str], Tag("<map>")] | Annotated[str, Tag("<path>")],
         tagged(map=dict, path=object),
@@ -282,8 +284,9 @@ class Job(Options):
 
     @property
     def named_models(self) -> dict[str, Model]:
-        """The models by their names in the tables, with the job's `dtype` and `language`."""
-        shared = self.model_dump(include={"revision", "dtype", "language"}, exclude_unset=True)
+        """The models by their names in the tables, with what the job sets for all of them."""
+        keys = {"revision", "dtype", "language", "gpus"}
+        shared = self.model_dump(include=keys, exclude_unset=True)
         models = self.models or {model_name(self.model or ""): Model(model=self.model)}
         return {
             name: own.model_copy(

@@ -13,8 +13,10 @@ from joblib import cpu_count
 
 from orthoray.embeddings.cache import SHARD_WORDS, Shard
 from orthoray.embeddings.checkpoint import Checkpoint
+from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import SplitVectors, VectorSource
 from orthoray.plan.execution import Execution
+from orthoray.plan.inputs import naming
 from orthoray.plan.stacking import stacked_bytes
 from orthoray.plan.state import JobState, LayerWork
 from orthoray.probes.recipe import columns, recipe_for
@@ -24,6 +26,8 @@ from orthoray.support.files import cache_root, size_text
 _PROCESS = 400e6
 """Python with torch, before any data."""
 _RAY = 500e6
+_LARGE_MODEL = 4e9
+"""Bytes. For a smaller one, finding out whether there is a GPU is not worth importing torch."""
 _STACK_WORKERS, _PAPER_WORKERS = 3, 8
 """On one GPU. While a worker is busy on the host, the others' work keeps the device going."""
 
@@ -77,6 +81,32 @@ class CostEstimate:
         """Return whether this model, or its random twin, has vectors to extract."""
         return any(model.checkpoint is checkpoint for model in self.models)
 
+    @cached_property
+    def downloads(self) -> dict[Checkpoint, int]:
+        """The bytes of the weights that extraction needs and this machine lacks."""
+        plan, sizes = self.state.plan, {}
+        for name, model in plan.inputs.sources.items():
+            if isinstance(model, CachedModel) and self.extracts_with(model.checkpoint):
+                with naming(plan.file, "models", name):
+                    sizes[model.checkpoint] = model.checkpoint.bytes_to_fetch()
+        return {checkpoint: size for checkpoint, size in sizes.items() if size}
+
+    @cached_property
+    def _extracts_on_gpus(self) -> bool:
+        if self.execution.device != "auto" or all(m.bytes < _LARGE_MODEL for m in self.models):
+            return self.execution.device == "cuda"
+        import torch
+
+        return torch.cuda.is_available()
+
+    def _host_bytes(self, model: CachedModel, workers: int) -> float:
+        """Return this machine's memory that a model's weights take while it extracts."""
+        if self.execution.cluster is not None:
+            return 0
+        if self._extracts_on_gpus:  # Only a random twin is built on the host first.
+            return model.bytes * (model.options.weights == "random")
+        return model.bytes * (1 if model.is_shared else workers)
+
     @property
     def cache_bytes(self) -> float:
         return sum(shard.bytes for shard in self.shards)
@@ -126,7 +156,7 @@ class CostEstimate:
         return int(max(held, results) / 0.75 + 100e6)  # Ray spills from 80%.
 
     def memory_bytes(self, workers: int) -> float:
-        weights = max((m.bytes * (1 if m.is_shared else workers) for m in self.models), default=0)
+        weights = max((self._host_bytes(model, workers) for model in self.models), default=0)
         worker = _PROCESS + max(self.trial_bytes, 4 * self._shard_bytes)
         driver = _PROCESS + self._gold_bytes + self.layer_bytes / 2
         return _RAY + driver + self.store_bytes(workers) + weights + workers * worker
@@ -143,20 +173,29 @@ class CostEstimate:
     def check(self) -> None:
         """Raise InputError if this machine has too little disk or memory."""
         needed: dict[int, float] = defaultdict(float)
+        fewer = "ask for fewer layers"
         for path, size, fix in (
-            (cache_root(), self.cache_bytes, "`orthoray cache prune`, or move ORTHORAY_CACHE"),
-            (self.state.folder.path, self.output_bytes, "pick another --out"),
+            *(
+                (model.folder, size, "make room for its weights, or move HF_HOME")
+                for model, size in self.downloads.items()
+            ),
+            (
+                cache_root(),
+                self.cache_bytes,
+                f"{fewer}, `orthoray cache prune`, or move ORTHORAY_CACHE",
+            ),
+            (self.state.folder.path, self.output_bytes, f"{fewer}, or pick another --out"),
         ):
             nearest = next(p for p in (path, *Path(path).absolute().parents) if p.exists())
             needed[disk := os.stat(nearest).st_dev] += size
             if needed[disk] > (free := shutil.disk_usage(nearest).free):
                 raise InputError(
                     f"{path}: the job needs {size_text(needed[disk])} of disk, and "
-                    f"{size_text(free)} is free; ask for fewer layers, {fix}"
+                    f"{size_text(free)} is free; {fix}"
                 )
         largest = max(self.models, key=lambda model: model.bytes, default=None)
-        weights = largest.bytes if largest else 0
-        memory = _PROCESS + max(1.5 * self.layer_bytes, weights)  # A driver tries each model once.
+        weights = self._host_bytes(largest, 1) if largest else 0
+        memory = _PROCESS + 1.5 * self.layer_bytes
         if self.execution.cluster is None:
             memory = self.memory_bytes(self.workers)
         if self.work and memory > (free := psutil.virtual_memory().available):

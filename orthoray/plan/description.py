@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from orthoray.output.records import MANY_UNKNOWN
+from orthoray.plan.cards import Card, card_to_price, cards_needed
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.datasets import Dataset
+from orthoray.plan.gpu_timing import gpu_estimate
 from orthoray.plan.planning import Plan
-from orthoray.plan.timing import gpu_estimate, job_seconds
+from orthoray.plan.timing import job_seconds
 from orthoray.plan.versions import is_superseded
 from orthoray.structures.lexical import coverage
 from orthoray.support.files import cache_root, size_text
@@ -73,19 +75,45 @@ def _model_lines(plan: Plan) -> Iterator[str]:
             )
 
 
+def _weight_lines(costs: CostEstimate, card: Card) -> Iterator[str]:
+    for model in {model.checkpoint: model for model in costs.models}.values():
+        needed = cards_needed(model.bytes, card.bytes)
+        line = f"Weights: {size_text(model.bytes)} for {model.label} in {model.options.dtype}"
+        line += f", which need {_cards(needed, card)}"
+        if needed > model.gpus:
+            line += f"; {model.memory_advice}set `gpus: {needed}`"
+        yield line
+        if size := costs.downloads.get(model.checkpoint):
+            yield f"Download: {size_text(size)} for {model.label}, whose time is not counted below"
+
+
+def _cards(count: int, card: Card) -> str:
+    return f"one {card.name}" if count == 1 else f"{count} {card.name} cards"
+
+
+def _gpu_time(costs: CostEstimate, card: Card) -> str:
+    if (gpu := gpu_estimate(costs, card)) is None:
+        return f"too large for one {card.name}"
+    cards = _cards(gpu.cards, card) + " to extract and one to train" * (gpu.cards > 1)
+    rates = "at the rates that `orthoray doctor` measured" if card.is_measured else "modelled"
+    return f"about {duration(gpu.seconds)} on {cards}, in {gpu.stacks:,} stacks ({rates})"
+
+
 def describe(costs: CostEstimate) -> str:
-    on_gpu = "too large for an H100"
-    if (gpu := gpu_estimate(costs)) is not None:
-        on_gpu = f"about {duration(gpu.seconds)} on one H100, in {gpu.stacks:,} stacks"
+    card = card_to_price()
+    downloads = sum(costs.downloads.values())
+    fetched = f"; {size_text(downloads)} of weights in the Hugging Face cache" if downloads else ""
     lines = [
         *_model_lines(costs.state.plan),
         input_notes(costs.state.plan),
         trial_count(costs),
+        *_weight_lines(costs, card),
         f"Disk: {size_text(costs.cache_bytes)} for {len(costs.shards)} shards of vectors in "
-        f"{cache_root()}; {size_text(costs.output_bytes)} in {costs.state.folder.path}",
+        f"{cache_root()}; {size_text(costs.output_bytes)} in {costs.state.folder.path}{fetched}",
         f"Memory: {size_text(costs.memory_bytes(costs.workers))} with {costs.workers} workers "
         f"here; on a GPU, {size_text(costs.gpu.resident)} a worker and "
         f"{size_text(costs.gpu.trial)} a trial",
-        f"Time: about {duration(job_seconds(costs))} on this machine's CPU; {on_gpu}",
+        f"Time: about {duration(job_seconds(costs))} on this machine's CPU; "
+        f"{_gpu_time(costs, card)}",
     ]
     return "\n".join(lines)

@@ -71,7 +71,9 @@ def _load_treebanks(file: JobFile) -> dict[str, Treebank]:
 def _open_model(name: str, model: Model, treebanks: list[str]) -> VectorSource:
     if model.vectors is None:
         options = ModelOptions(dtype=model.dtype, language=model.language)
-        return CachedModel(open_checkpoint(model.model or "", model.revision), options)
+        return CachedModel(
+            open_checkpoint(model.model or "", model.revision), options, gpus=model.gpus
+        )
     if not isinstance(model.vectors, dict) and len(treebanks) > 1:
         raise InputError(f"vectors: give them by treebank, as in {{{treebanks[0]}: ..., ...}}")
     by_treebank = (

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from tests.benchmarks import extraction, gpu, jobs, solvers, studies
+from tests.benchmarks import counted, extraction, few, gpu, jobs, solvers, studies
 
 PARTS = {
     "memory": jobs.memory,  # First, since it fills the cache.
@@ -25,6 +25,9 @@ PARTS = {
     "intervals": studies.intervals,
     "languages": studies.languages,
     "labels": studies.labels,
+    "few": few.small_treebanks,
+    "widths": few.widths,
+    "counted": counted.measure,
     "gpu": gpu.quick,
     "gpu-grid": gpu.grid,
 }

@@ -16,10 +16,12 @@ from tokenizers import trainers
 from orthoray.api.running import open_job
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.treebank import load_treebank
+from orthoray.doctor.rates import measure_card
 from orthoray.output.folder import OutputFolder
+from orthoray.plan.cards import card_to_price, save_card
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.execution import Execution
-from orthoray.plan.timing import gpu_estimate
+from orthoray.plan.gpu_timing import gpu_estimate
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import principal_axes
 from orthoray.sweep.cluster.local_ray import environment
@@ -116,12 +118,14 @@ def quick(overrides, out):
 def grid(overrides, out):
     job = ROOT / "jobs/paper.yaml"
     with environment({"ORTHORAY_CACHE": str(out.with_name("other-cache"))}):
-        estimate = gpu_estimate(CostEstimate(open_job(job, out, overrides), Execution()))
+        save_card(measure_card(torch.device("cuda"))[1])
+        costs = CostEstimate(open_job(job, out, overrides), Execution())
+        estimate = gpu_estimate(costs, card_to_price())
     seconds, busy = _run(job, overrides, out)
     trials = len(OutputFolder(out).job()["trials"])
     yield (
         f"`jobs/paper.yaml`, {trials:,} trials, from an empty cache to the report",
-        "600 s on an H100",
+        "300 s on an H100",
         f"{seconds:.0f} s, {seconds / trials:.3f} s a trial; GPU busy {busy:.0%}",
     )
     result = f"{estimate.seconds:.0f} s, in {estimate.stacks} stacks"

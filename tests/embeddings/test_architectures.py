@@ -152,12 +152,3 @@ def test_a_model_runs_in_half_precision(models, dtype):
         orthoray.embed(models["bert"], SENTENCES, 2, dtype=d)[1] for d in (dtype, "float32")
     )
     assert 0 < (half - full).abs().max() < 0.1
-
-
-def test_no_weights_stay_on_the_device(models):
-    extractor = Extractor(models["bert"], torch.device("meta"))
-    with extractor._on_device() as states:
-        there = [*states.network.parameters(), *states.network.buffers()]
-        assert all(tensor.is_meta and tensor.numel() for tensor in there)
-    assert not any(tensor.numel() for tensor in there)
-    assert all(p.is_cpu and p.numel() for p in extractor.states.network.parameters())

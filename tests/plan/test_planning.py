@@ -12,15 +12,17 @@ from huggingface_hub.errors import DryRunError
 from safetensors.numpy import load_file, save_file
 
 from orthoray.api.running import open_job
+from orthoray.embeddings.checkpoint import Checkpoint
 from orthoray.embeddings.model import CachedModel
 from orthoray.job.loading import load_job
 from orthoray.output.folder import OutputFolder
+from orthoray.plan.cards import H100
 from orthoray.plan.costs import CostEstimate, GpuMemory
 from orthoray.plan.description import describe
 from orthoray.plan.execution import Execution
 from orthoray.plan.inputs import open_inputs
 from orthoray.plan.planning import plan_job
-from orthoray.plan.stacking import stacked_bytes, stacks
+from orthoray.plan.stacking import side_by_side, stacked_bytes, stacks
 from orthoray.support.errors import InputError
 from tests.architectures import build_architecture
 from tests.tiny import build_model
@@ -164,8 +166,46 @@ def test_somebody_elses_files_are_not_overwritten(refused, tmp_path, beside):
 
 
 def test_a_job_too_large_for_a_gpu_is_still_priced_for_the_cpu(plan, monkeypatch):
-    monkeypatch.setattr("orthoray.plan.timing._H100_BYTES", 1e6)
-    assert describe(CostEstimate(plan(), Execution())).endswith("CPU; too large for an H100")
+    monkeypatch.setattr("orthoray.plan.cards.H100", H100._replace(bytes=1e6))
+    assert describe(CostEstimate(plan(), Execution())).endswith("CPU; too large for one H100")
+
+
+@pytest.fixture
+def of_70_billion(plan, monkeypatch, tmp_path):
+    """The costs of a model whose weights, in half precision, are still on the hub."""
+    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(CachedModel, "parameters", 70 * 10**9)
+    monkeypatch.setattr(Checkpoint, "bytes_to_fetch", lambda _: 140 * 10**9)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=200e9))
+    return lambda *words, **how: CostEstimate(plan("dtype=bfloat16", *words), Execution(**how))
+
+
+def test_a_dry_run_counts_the_weights_their_disk_and_their_cards(of_70_billion, monkeypatch):
+    text = describe(of_70_billion())
+    assert "in bfloat16, which need 3 H100 cards; set `gpus: 3`" in text
+    assert "140.0 GB of weights in the Hugging Face cache" in text
+    assert "about 0:02:50 on 3 H100 cards to extract and one to train" in text
+    assert "set `gpus" not in describe(of_70_billion("gpus=3"))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100e9))
+    with pytest.raises(InputError, match=r"needs 140\.0 GB of disk.*move HF_HOME"):
+        of_70_billion(device="cuda").check()
+
+
+def test_weights_that_go_to_gpus_need_not_fit_in_the_drivers_memory(of_70_billion, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=16e9))
+    of_70_billion("gpus=3", device="cuda").check()
+    of_70_billion("gpus=3", address="auto").check()
+    with pytest.raises(InputError, match="of memory here"):
+        of_70_billion("gpus=3", device="cpu").check()
+
+
+def test_only_small_stacks_run_side_by_side_and_only_as_many_as_fit(plan, monkeypatch):
+    probes = "probes=[dep_depth, dep_distance, {objectives: dep_depth, solver: paper}]"
+    depth, distance, paper = found = stacks(plan(probes).trials(), 1e15)
+    assert side_by_side(found, 1e15) == [[depth, distance], [paper]]
+    assert side_by_side(found, 0) == side_by_side(found, 1e6) == [[depth], [distance], [paper]]
+    monkeypatch.setattr("orthoray.plan.stacking.H100", H100._replace(bytes_a_second=1))
+    assert side_by_side(found, 1e15) == [[depth], [distance], [paper]]
 
 
 def test_trials_share_a_gpu_by_their_memory():
@@ -188,8 +228,8 @@ def test_a_stack_has_one_shape_and_fits_its_room(plan, wordnet):
         assert sorted(trial.name for trial in chain(*found)) == sorted(names(made))
         return sorted(map(len, found))
 
-    # Lexical trials have their own words, and λ_S lengthens a small treebank's distance trials.
-    assert sizes(1e15) == [1, 1, 2, 2, 2, 2, 4, 6, 6, 6, 6, 12]
+    # Lexical trials have their own words. λ_S changes no shape.
+    assert sizes(1e15) == [1, 1, 2, 2, 4, 4, 6, 6, 12, 12]
     assert sizes(0) == sizes(1) == [1] * 50
     made = plan("seeds=10")
     assert sizes(4.5 * stacked_bytes(made.trials()[0].settings, 24)) == [3, 3, 4]
