@@ -28,11 +28,12 @@ probes:
 def demo(out: Annotated[Path, Option(help="The output folder.")] = Path("runs/demo")) -> None:
     """Run a small job on a small model and generated sentences."""
     from orthoray.output.folder import OutputFolder
-    from orthoray.support.files import write
+    from orthoray.support.ownership import never
 
-    out = out.expanduser()
+    folder = OutputFolder(out)
     print(_NOTICE, flush=True)
-    OutputFolder(out).check_usable()
-    write(out / "input" / "generated.conllu", generate_conllu(SENTENCES))
-    write(out / "input" / "demo.yaml", _JOB)
-    run(out / "input" / "demo.yaml", out)
+    folder.check_usable()
+    job = folder.path / "input" / "demo.yaml"
+    folder.guarded.write(job.with_name("generated.conllu"), generate_conllu(SENTENCES), never)
+    folder.guarded.write(job, _JOB, never)
+    run(job, folder.path)

@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from orthoray.cli.options import MovedModel, OnDevice, ProbeFolder, TreebankName
-from orthoray.support.errors import InputError
 
 
 def erase(
@@ -20,21 +19,23 @@ def erase(
 ) -> None:
     """Measure what a language model loses without a probe's subspace."""
     from orthoray.api import erasing
-    from orthoray.report.erasure import figures, statements
-    from orthoray.support.files import write
-    from orthoray.support.spreadsheets import refuse_to_overwrite, spreadsheet_csv
+    from orthoray.report.erasure import figures, is_figure, statements
+    from orthoray.support.files import local_path
+    from orthoray.support.ownership import guarded_output
+    from orthoray.support.spreadsheets import spreadsheet_csv, table_starting_with
 
-    table = out.expanduser() / "erasure.csv"
-    refuse_to_overwrite(table, erasing.COLUMNS[:4])
-    for path in () if table.exists() else map(table.with_suffix, (".png", ".pdf")):
-        if path.exists():
-            raise InputError(f"--out: {path} is not from this command; pick another folder")
+    folder = guarded_output(local_path(out, "--out"))
+    table = folder.root / "erasure.csv"
+    is_table = table_starting_with(erasing.COLUMNS[:4])
+    folder.check(table, is_table)
+    for suffix in ("png", "pdf"):
+        folder.check(table.with_suffix(f".{suffix}"), is_figure)
     found = erasing.erase(
         probe, file, sentences=sentences, treebank=treebank, model=model, device=device
     )
-    write(table, spreadsheet_csv(found.table))
+    folder.write(table, spreadsheet_csv(found.table), is_table)
     for suffix, content in figures(found.table, found.subject).items():
-        write(table.with_suffix(f".{suffix}"), content)
+        folder.write(table.with_suffix(f".{suffix}"), content, is_figure)
     print(f"{found.subject}. Losses are in nats, with 95% intervals.")
     print(*statements(found.table, found.tests), sep="\n")
     print(f"Numbers: {table}\nFigure:  {table.with_suffix('.png')}")

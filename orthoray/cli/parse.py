@@ -1,5 +1,7 @@
 """`orthoray parse`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -22,18 +24,33 @@ def parse(
     from orthoray.api import parsing
     from orthoray.probes.probe import Probe
     from orthoray.report.arcs import draw_tree
-    from orthoray.support.files import write
 
-    if draw is not None and draw.suffix.lower() != ".svg":
-        raise InputError(f"--draw: trees are drawn as SVG; name {draw.stem}.svg")
     sentences = parsing.read_sentences(text)
+    drawings = None if draw is None else _drawings(draw, len(sentences))
     depths = Probe.load(depth_probe) if depth_probe else None
     trees = parsing.parse(Probe.load(probe), sentences, depths, model, treebank)
-    for number, tree in enumerate(trees, 1):
+    for index, tree in enumerate(trees):
         print(tree.conllu() if conllu else tree.outline() + "\n", end="")
-        if draw is not None:
-            path = draw if len(sentences) == 1 else draw.with_stem(f"{draw.stem}-{number}")
-            write(
-                path.expanduser(),
-                draw_tree(tree.words, tree.heads, tree.directed, relations=tree.relations),
-            )
+        if drawings is not None:
+            drawings[index](draw_tree(tree.words, tree.heads, tree.directed, None, tree.relations))
+
+
+def _drawings(draw: Path, sentences: int) -> list[Callable[[str], None]]:
+    """Return a function for each sentence that saves its tree, or refuse before any is drawn.
+
+    The file that the user named may be replaced. A numbered one may only if it is an earlier tree.
+    """
+    from orthoray.report.arcs import is_drawn_tree
+    from orthoray.support.files import local_path
+    from orthoray.support.ownership import by_name, guarded_output
+
+    draw = local_path(draw, "--draw")
+    if draw.suffix.lower() != ".svg":
+        raise InputError(f"--draw: trees are drawn as SVG; name {draw.stem}.svg")
+    folder = guarded_output(draw.parent, "--draw")
+    numbered = [draw.with_stem(f"{draw.stem}-{number}") for number in range(1, sentences + 1)]
+    paths = [draw] if sentences == 1 else numbered
+    is_ours = by_name if sentences == 1 else is_drawn_tree
+    for path in paths:
+        folder.check(path, is_ours)
+    return [partial(folder.write, path, is_ours=is_ours) for path in paths]

@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 from typer import Argument, Exit, Option
 
 from orthoray.plan.execution import WAIT, Device, Execution
+from orthoray.support.credentials import masked_addresses
 from orthoray.support.interrupts import interruptible
 
 
@@ -41,5 +42,5 @@ def run(
 
 
 def stop(status: int, message: str) -> NoReturn:
-    print(f"orthoray: {message}", file=sys.stderr)
+    print(f"orthoray: {masked_addresses(message)}", file=sys.stderr)
     sys.exit(status)

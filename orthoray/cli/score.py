@@ -37,17 +37,17 @@ def score(
     from orthoray.probes.probe import Probe
     from orthoray.report.terminal import print_file_scores
     from orthoray.structures.plugins import load_plugin
-    from orthoray.support.files import write
-    from orthoray.support.spreadsheets import refuse_to_overwrite, spreadsheet_csv
+    from orthoray.support.files import local_path
+    from orthoray.support.ownership import guarded_output
+    from orthoray.support.spreadsheets import spreadsheet_csv, table_starting_with
 
-    loaded, paths = (
-        Probe.load(probe),
-        {n: out.expanduser() / f"{n}.csv" for n in _FIRST_COLUMNS} if out else {},
-    )
+    loaded = Probe.load(probe)
     if vectors and len(files) > 1:
         raise InputError("--vectors: belongs to one CoNLL-U file; score them one at a time")
-    for name, path in paths.items():
-        refuse_to_overwrite(path, _FIRST_COLUMNS[name])
+    folder = guarded_output(local_path(out, "--out")) if out else None
+    if folder is not None:
+        for name, columns in _FIRST_COLUMNS.items():
+            folder.check(folder.root / f"{name}.csv", table_starting_with(columns))
     for own in plugin or ():
         load_plugin(own)
     for file in files[1:]:
@@ -67,6 +67,8 @@ def score(
             print(json.dumps({"file": str(file), **scores.scores}), flush=True)
         else:
             print_file_scores(str(file), scores.summary)
-    for name, path in paths.items():
-        table = pd.concat({file: getattr(own, name) for file, own in found.items()}, names=["file"])
-        write(path, spreadsheet_csv(table.reset_index("file")))
+    if folder is not None:
+        for name, columns in _FIRST_COLUMNS.items():
+            tables = {file: getattr(scores, name) for file, scores in found.items()}
+            content = spreadsheet_csv(pd.concat(tables, names=["file"]).reset_index("file"))
+            folder.write(folder.root / f"{name}.csv", content, table_starting_with(columns))

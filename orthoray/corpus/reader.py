@@ -7,7 +7,7 @@ rows and keeps no line numbers.
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from operator import itemgetter
 from pathlib import Path
@@ -65,6 +65,11 @@ def _read(path: Path, convert: Callable[[list[_Word]], T]) -> list[T]:
             words, blanks = words + len(block), blanks + [word.form for word in block].count("_")
     except _BadLineError as fault:
         raise InputError(f"{path}:{fault}") from None
+    except MemoryError:
+        sentences.clear()
+        raise InputError(
+            f"{path}: does not fit in this machine's memory; use a part of it"
+        ) from None
     if not sentences:
         raise InputError(f"{path}: holds no sentences; expected a CoNLL-U file")
     if blanks > words / 2:
@@ -93,7 +98,7 @@ class _Columns:
         return tuple(self._pick([*cells, "_"]))
 
 
-def _blocks(lines: list[str]) -> Iterator[list[_Word]]:
+def _blocks(lines: Iterable[str]) -> Iterator[list[_Word]]:
     words: list[_Word] = []
     columns = _Columns(_USUAL_COLUMNS)
     for number, line in enumerate(lines, 1):

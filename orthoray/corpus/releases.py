@@ -51,6 +51,8 @@ def download_release(name: str) -> list[Path]:
 
     try:
         return download(cache_root() / "treebanks" / name, url_of, listing)
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
         raise InputError(
             f"treebank: cannot download {name} ({first_line(error)}); check the name and the "

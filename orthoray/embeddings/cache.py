@@ -27,9 +27,10 @@ from xxhash import xxh3_128
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.source import SplitVectors, Vectors
 from orthoray.support.arrays import spans
-from orthoray.support.documents import read_json, write_json
+from orthoray.support.documents import json_text, read_json
 from orthoray.support.errors import RunError
-from orthoray.support.files import digest, write
+from orthoray.support.files import digest
+from orthoray.support.ownership import by_name, guarded_cache
 
 if TYPE_CHECKING:
     from orthoray.embeddings.model import CachedModel
@@ -67,8 +68,10 @@ class Entry(SplitVectors):
 
     def save(self) -> None:
         """Write the entry's description, whose date then tells when the entry was last used."""
+        description = json_text({"format": FORMAT, **self._counts})
+        guarded_cache().check_folder(self.folder)
         self.model.save()
-        write_json(self.folder / "entry.json", {"format": FORMAT, **self._counts})
+        guarded_cache().write(self.folder / "entry.json", description, by_name)
 
     @cached_property
     def shards(self) -> list[NDArray[np.int64]]:
@@ -96,10 +99,8 @@ class Entry(SplitVectors):
         return [Shard(self, number, absent) for number, absent in self.missing(layers).items()]
 
     def write(self, layer: int, shard: int, vectors: Vectors) -> None:
-        write(
-            self._path(layer, shard),
-            save({"vectors": vectors}, self._metadata(layer, shard, vectors)),
-        )
+        content = save({"vectors": vectors}, self._metadata(layer, shard, vectors))
+        guarded_cache().write(self._path(layer, shard), content, by_name)
 
     def is_half(self, layer: int) -> bool:
         return all(self._stored_type(layer, s) != "F32" for s in range(len(self.shards)))
@@ -138,7 +139,8 @@ class Entry(SplitVectors):
             vectors: Vectors = file.get_tensor("vectors")
             if file.metadata() in (None, self._metadata(layer, shard, vectors)):
                 return vectors
-        self._path(layer, shard).unlink(missing_ok=True)
+        guarded_cache().check(self._path(layer, shard), by_name)
+        guarded_cache().remove(self._path(layer, shard), by_name)
         return None
 
     def _metadata(self, layer: int, shard: int, vectors: Vectors) -> dict[str, str]:

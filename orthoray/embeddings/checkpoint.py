@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from orthoray.support.credentials import masked_log
 from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import digest, file_digest, slug
 from orthoray.support.logs import log_level
@@ -108,9 +109,8 @@ def _download(name: str, revision: str | None, patterns: list[str], dry_run: boo
         with (
             patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", not wants_telemetry),
             disable_progress_bars(),
-            log_level(
-                snapshot_download.__module__, logging.ERROR
-            ),  # It warns of unmatched patterns.
+            log_level(snapshot_download.__module__, logging.ERROR),  # On unmatched patterns.
+            masked_log("huggingface_hub"),  # Its retries print HF_ENDPOINT, password and all.
         ):
             return snapshot_download(
                 name,

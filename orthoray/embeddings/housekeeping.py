@@ -1,5 +1,10 @@
-"""Sharing the cache between runs, listing it and pruning it."""
+"""Sharing the cache between runs, listing it and pruning it.
 
+The cache may be a folder that also holds a user's files. Only a file whose content shows that
+orthoray wrote it is listed or removed.
+"""
+
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +17,18 @@ from filelock import FileLock, Timeout
 from orthoray.embeddings.cache import FORMAT
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import VectorSource
-from orthoray.support.documents import read_json
-from orthoray.support.files import PARTIAL, cache_root, remove, size_text
+from orthoray.support.documents import is_document, read_json
+from orthoray.support.files import cache_root, size_text
+from orthoray.support.ownership import by_name, first_bytes, guarded_cache
 from orthoray.support.progress import say
+
+_HEX = "[0-9a-f]"
+_CARD = {"name": str, "revision": str, "shape": dict[str, object]}
+_DESCRIPTION = {"pieces": list[int], "erased": list[int]}
+_LAYERS = "layer-[0-9][0-9]*"
+_SHARD_HEADER = re.compile(
+    rb'\{("__metadata__":\{"checksum":"[0-9a-f]{32}"\},)?"vectors":\{"dtype":"F(16|32)"'
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +49,7 @@ class Listing:
 
 
 def _lock(name: str) -> FileLock:
-    (cache_root() / "locks").mkdir(parents=True, exist_ok=True)
-    return FileLock(cache_root() / "locks" / name)
+    return guarded_cache().lock(cache_root() / "locks" / name)
 
 
 def _is_held(lock: FileLock) -> bool:
@@ -50,14 +63,15 @@ def _is_held(lock: FileLock) -> bool:
 @contextmanager
 def in_use(model: VectorSource) -> Iterator[None]:
     """Keep `prune` away from the model's entries. Any number of runs may do so at once."""
-    lease = _lock(f"{model.key}.{uuid.uuid4().hex}.lease")
+    name = f"{model.key}.{uuid.uuid4().hex}.lease"
+    lease = _lock(name)
     with _lock("prune"):
         lease.acquire()
     try:
         yield
     finally:
         lease.release()
-        Path(lease.lock_file).unlink(missing_ok=True)
+        guarded_cache().remove(cache_root() / "locks" / name, by_name)
 
 
 @contextmanager
@@ -70,40 +84,95 @@ def extraction_lock(model: CachedModel) -> Iterator[None]:
     if _is_held(lock):
         say(f"Waiting for another run that is extracting with {model.label}.")
     with lock:
-        for path in list(model.folder.glob(f"*/layer-*/{PARTIAL}*")):
-            remove(path)
+        for layer in model.folder.glob(f"*/{_LAYERS}"):
+            guarded_cache().remove_partial(layer)
         yield
 
 
+def _is_card(path: Path) -> bool:
+    return is_document(path, FORMAT, _CARD)
+
+
+def _is_description(path: Path) -> bool:
+    return is_document(path, FORMAT, _DESCRIPTION)
+
+
+def _is_shard(path: Path) -> bool:
+    """Return whether the file starts as a shard does. One that was cut short still does."""
+    return bool(_SHARD_HEADER.match(first_bytes(path, 128), 8))
+
+
+def _shards(entry: Path) -> list[Path]:
+    paths = entry.glob(f"{_LAYERS}/[0-9][0-9][0-9][0-9]*.safetensors")
+    return [
+        path
+        for path in paths
+        if path.stem.isdecimal()
+        and path.parent.name.removeprefix("layer-").isdecimal()
+        and guarded_cache().owns(path, _is_shard)
+    ]
+
+
+def _listing(folder: Path) -> Listing | None:
+    """Return what a folder holds of an entry, or None if it holds nothing of one."""
+    cache = guarded_cache()
+    model = folder.parent
+    has_card = cache.owns(model / "model.json", _is_card)
+    has_description = cache.owns(folder / "entry.json", _is_description)
+    shards = _shards(folder)
+    if not has_description and not (has_card and shards):
+        return None
+    card = read_json(model / "model.json", FORMAT, _CARD) if has_card else None
+    description = (
+        read_json(folder / "entry.json", FORMAT, _DESCRIPTION) if has_description else None
+    )
+    name = card["name"] if card else model.name
+    return Listing(
+        folder,
+        name + (" (random weights)" if "-random-" in model.name else ""),
+        len(description["pieces"]) if description else 0,
+        sorted({int(path.parent.name.removeprefix("layer-")) for path in shards}),
+        sum(path.stat().st_size for path in shards),
+        datetime.fromtimestamp(folder.stat().st_mtime),
+    )
+
+
+def _entries_of(model: Path) -> list[Listing]:
+    listings = map(_listing, sorted(model.glob(f"{_HEX * 16}/")))
+    return [listing for listing in listings if listing is not None]
+
+
 def list_entries() -> list[Listing]:
-    listings = []
-    for folder in sorted(cache_root().glob("embeddings/*/*/")):
-        card = read_json(folder.parent / "model.json", FORMAT, {"name": str}) or {
-            "name": folder.parent.name
-        }
-        entry = read_json(folder / "entry.json", FORMAT, {"pieces": list[int]}) or {"pieces": []}
-        listings.append(
-            Listing(
-                folder,
-                card["name"] + (" (random weights)" if "-random-" in folder.parent.name else ""),
-                len(entry["pieces"]),
-                sorted(int(path.name.removeprefix("layer-")) for path in folder.glob("layer-*")),
-                sum(path.stat().st_size for path in folder.glob("layer-*/[!.]*")),
-                datetime.fromtimestamp(folder.stat().st_mtime),
-            )
-        )
-    return listings
+    models = sorted(cache_root().glob("embeddings/*/"))
+    return [listing for model in models for listing in _entries_of(model)]
 
 
 def prune(listing: Listing) -> bool:
-    """Remove an entry, unless a run is using its model."""
+    """Remove an entry's files, unless a run is using its model. Other files among them stay."""
+    cache = guarded_cache()
     model = listing.folder.parent
     with _lock("prune"):
-        for lease in cache_root().glob(f"locks/{model.name}.*.lease"):
-            if _is_held(FileLock(lease)):
-                return False
-            lease.unlink(missing_ok=True)
-        remove(listing.folder)
-        if not any(model.glob("*/")):
-            remove(model)
+        if _is_leased(model.name):
+            return False
+        for path in _shards(listing.folder):
+            cache.remove(path, _is_shard)
+        for layer in listing.layers:
+            cache.remove_partial(listing.folder / f"layer-{layer:02}")
+            cache.remove_if_empty(listing.folder / f"layer-{layer:02}")
+        cache.remove(listing.folder / "entry.json", _is_description)
+        cache.remove_if_empty(listing.folder)
+        if not _entries_of(model):
+            cache.remove(model / "model.json", _is_card)
+            cache.remove_if_empty(model)
     return True
+
+
+def _is_leased(key: str) -> bool:
+    """Return whether a run is using a model. The leases of runs that were killed are removed."""
+    cache = guarded_cache()
+    for lease in cache_root().glob(f"locks/{key}.{_HEX * 32}.lease"):
+        if cache.owns(lease, by_name):
+            if _is_held(cache.lock(lease)):
+                return True
+            cache.remove(lease, by_name)
+    return False

@@ -13,8 +13,9 @@ from orthoray.embeddings.cache import FORMAT, Entry
 from orthoray.embeddings.checkpoint import Checkpoint
 from orthoray.embeddings.loading import load_aligner, load_architecture
 from orthoray.embeddings.source import ModelOptions, Shape, VectorSource
-from orthoray.support.documents import read_json, write_json
+from orthoray.support.documents import json_text, read_json
 from orthoray.support.files import cache_root, digest, slug
+from orthoray.support.ownership import by_name, guarded_cache
 
 if TYPE_CHECKING:
     from orthoray.embeddings.states import Traits
@@ -121,4 +122,4 @@ class CachedModel(VectorSource):
     def save(self) -> None:
         card = self._card | {"format": FORMAT, "name": self.name, "revision": self.revision}
         for path in {self._card_path, self.folder / "model.json"}:
-            write_json(path, card)
+            guarded_cache().write(path, json_text(card), by_name)

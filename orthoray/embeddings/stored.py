@@ -5,6 +5,7 @@ words, width), or (words, width) for a single layer 0.
 """
 
 import hashlib
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +26,9 @@ from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import digest
 
 _SUFFIXES = (".hdf5", ".h5", ".hdf", ".npz", ".safetensors")
+_WIDEST = 100_000
+_MOST_ARRAY_BYTES = 1_000_000_000
+"""For one sentence in an .npz file, which is unpacked whole, with all its layers."""
 
 
 class _Slice:
@@ -35,6 +39,24 @@ class _Slice:
 
     def __getitem__(self, index: Any) -> Any:
         return self._stored[index].float().numpy()
+
+
+def _npz_shape(archive: zipfile.ZipFile, key: str, path: Path) -> tuple[int, ...]:
+    """Return an array's shape from its header. NumPy would unpack all of it to tell."""
+    with archive.open(f"{key}.npy") as member:
+        is_version_1 = np.lib.format.read_magic(member) == (1, 0)
+        if is_version_1:
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        else:
+            shape, _, dtype = np.lib.format.read_array_header_2_0(member)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled objects")
+    if math.prod(shape) * dtype.itemsize > _MOST_ARRAY_BYTES:
+        raise InputError(
+            f'{path}: key "{key}" has shape {shape}, and an array in an .npz file may have '
+            f"{_MOST_ARRAY_BYTES:,} bytes at most; store fewer layers, or use HDF5"
+        )
+    return tuple(shape)
 
 
 @contextmanager
@@ -60,6 +82,7 @@ def _opened(path: Path) -> Iterator[Mapping[str, Any]]:
         OSError,
         ValueError,
         TypeError,
+        KeyError,
         EOFError,
         SafetensorError,
         zipfile.BadZipFile,
@@ -84,7 +107,10 @@ class VectorFile:
                     f'{path}: has no key "{missing[0]}"; name the arrays "0", "1", … in the order '
                     "of the sentences"
                 )
-            shapes = [tuple(getattr(arrays[key], "shape", ())) for key in keys]
+            if isinstance(arrays, np.lib.npyio.NpzFile) and arrays.zip is not None:
+                shapes = [_npz_shape(arrays.zip, key, path) for key in keys]
+            else:
+                shapes = [tuple(getattr(arrays[key], "shape", ())) for key in keys]
         for key, shape in enumerate(shapes):
             others = shapes[0][:-2], shapes[0][-1:]
             if len(shape) not in (2, 3) or 0 in shape or (shape[:-2], shape[-1:]) != others:
@@ -92,6 +118,11 @@ class VectorFile:
                     f'{path}: key "{key}" has shape {shape}; give each sentence (layers, words, '
                     "width) or (words, width), with the same layers and width"
                 )
+        if shapes[0][-1] > _WIDEST:
+            raise InputError(
+                f"{path}: has vectors of width {shapes[0][-1]:,}, and {_WIDEST:,} is the most; put "
+                "the width on the last axis"
+            )
         self.words = [shape[-2] for shape in shapes]
         self.shape = Shape((1, *shapes[0])[-3] - 1, shapes[0][-1], MAX_WORDS)
         with path.open("rb") as stream:

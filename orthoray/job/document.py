@@ -8,10 +8,14 @@ from typing import Any
 
 import yaml
 
+from orthoray.job.fields import MAX_TRIALS, RANGE
 from orthoray.support.errors import InputError
 
 Place = tuple[str | int, ...]
-_MOST_VALUES = 200_000  # Aliases can make a small file stand for a huge one.
+# Aliases and ranges can make a small file stand for a huge one.
+_MOST_VALUES = 200_000
+_MOST_CHARACTERS = 2_000_000
+_MOST_IN_RANGES = 1_000_000
 _DEEPEST = 20
 
 
@@ -20,6 +24,8 @@ class Document:
         self.source = source
         self.lines: dict[Place, int] = {}
         self._values = 0
+        self._characters = 0
+        self._in_ranges = 0
         try:
             node = yaml.compose(text, yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
@@ -45,6 +51,7 @@ class Document:
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, i)) for i, item in enumerate(node.value)]
         if isinstance(node, yaml.ScalarNode):
+            self._count(node.value, line)
             return None if not node.style and node.value in ("", "~", "null") else node.value
         mapping: dict[str, Any] = {}
         for key, value in node.value:
@@ -53,9 +60,26 @@ class Document:
                 raise InputError(f"{self.source}:{line}: a key must be a word; write `key: value`")
             if key.value in mapping:
                 raise InputError(f"{self.source}:{line}: {key.value} is given twice; keep one")
+            self._count(key.value, line)
             self.lines[*place, key.value] = line
             mapping[key.value] = self._convert(value, (*place, key.value))
         if isinstance(mapping.get("<<"), dict):
             merged = mapping.pop("<<")
             return merged | mapping
         return mapping
+
+    def _count(self, text: str, line: int) -> None:
+        """Add a key or a value to the size that the job has when all of it is spelt out."""
+        self._characters += len(text)
+        if self._characters > _MOST_CHARACTERS:
+            raise InputError(
+                f"{self.source}:{line}: with its aliases spelt out, a job may have "
+                f"{_MOST_CHARACTERS:,} characters at most; use fewer aliases"
+            )
+        if ends := RANGE.fullmatch(text):  # The schema refuses a single range that is too long.
+            self._in_ranges += min(max(int(ends[2]) - int(ends[1]), 0), MAX_TRIALS)
+        if self._in_ranges > _MOST_IN_RANGES:
+            raise InputError(
+                f"{self.source}:{line}: the ranges of a job may hold {_MOST_IN_RANGES:,} numbers "
+                "in all; shorten them"
+            )

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -168,7 +169,7 @@ def _by_name(name_of: Callable[[Any], str]) -> BeforeValidator:
             return value
         items = value if isinstance(value, list | tuple) else [value]
         names = list(map(name_of, items))
-        for name in (name for name in names if names.count(name) > 1):
+        for name in (name for name, count in Counter(names).items() if count > 1):
             raise ValueError(f"two would be named {name}; name them yourself, as `NAME: VALUE`")
         return dict(zip(names, items, strict=True))
 

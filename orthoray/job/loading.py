@@ -41,9 +41,7 @@ def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Job
     path = Path(path).expanduser()
     if isinstance(overrides, str) or not all(isinstance(item, str) for item in overrides):
         raise InputError("overrides: give a list of KEY=VALUE strings, as in ['seeds=2']")
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: a job file may have {MAX_BYTES:,} bytes at most; is this one?")
-    lines = read_lines(path)
+    lines = read_lines(path, MAX_BYTES, "a job file")
     document = Document("\n".join(line.replace("\xa0", " ").rstrip() for line in lines), str(path))
     values = document.value
     if not isinstance(values, dict):

@@ -22,6 +22,8 @@ class Part(NamedTuple):
 
     file: str
     place: int = 0
+    is_lost: bool = False
+    """Whether the file has been deleted or damaged."""
 
 
 class CellScores:
@@ -35,7 +37,9 @@ class CellScores:
 
     def of(self, cell: Cell, split: str) -> SentenceScores | None:
         """Return a cell's values, pooled over its seeds; None unless every seed has them."""
-        found = [(self._read(file), part_name(split, place)) for file, place in self.parts[cell]]
+        if any(part.is_lost for part in self.parts[cell]):
+            return None
+        found = [(self._read(part.file), part_name(split, part.place)) for part in self.parts[cell]]
         seeds = [own[name] for own, name in found if name in own]
         trials = (
             own

@@ -7,11 +7,11 @@ transfers/<name>.json       a trial's scores on a treebank that it has not seen
 baselines/<name>.json       the scores of word order and the commonest label
 unfinished/<trial>.json     why a trial failed, or where a search stopped it
 
-Beside each JSON file of scores, a safetensors file of its name has them by sentence.
+Beside each JSON file of scores, a safetensors file of its name has them by sentence. Each of these
+records is named by a hash, so a file of that name is orthoray's own even when it is damaged.
 """
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +20,8 @@ from typing import TYPE_CHECKING, Any, cast
 from filelock import FileLock, Timeout
 
 from orthoray.output import sentence_files
+from orthoray.output.derived import LEDGER, STAMP, DerivedFiles
+from orthoray.output.identity import MARK, MARK_TYPES, folder_identity
 from orthoray.output.migration import from_format_1
 from orthoray.output.records import (
     JobRecord,
@@ -31,20 +33,26 @@ from orthoray.output.records import (
 )
 from orthoray.output.sentence_files import BySplit
 from orthoray.probes.card import read_card
-from orthoray.support.documents import read_json, write_json
+from orthoray.support.documents import json_text, read_json
 from orthoray.support.errors import InputError
-from orthoray.support.files import atomic, file_digest, remove, remove_partial, write
+from orthoray.support.files import AnyPath, file_digest, local_path
+from orthoray.support.ownership import GuardedFolder, by_name, guarded_output
+from orthoray.support.progress import say
 
 if TYPE_CHECKING:
     from orthoray.probes.probe import Probe
 
 FORMAT = 2
-"""That of job.json. The other files have format 1, to which keys have only been added."""
+"""That of job.json. The other records have format 1, to which keys have only been added."""
 _PROBE_FILES = ("probe.safetensors", "probe.json")
-_MARK = ".orthoray"
-_WRITTEN = "job.json *.csv report.html mlflow* tables figures trials pairs unfinished".split()
-_WRITTEN += ["transfers", "baselines"]
+ARTIFACTS = "mlflow-artifacts"
+_RECORD_FOLDERS = ("trials", "pairs", "unfinished", "transfers", "baselines")
+_REPORT_FOLDERS = ("tables", "figures", ARTIFACTS)
+_HIDDEN_FILES = (MARK, LEDGER, STAMP)
+_WRITTEN = ["job.json", "*.csv", "report.html", "mlflow*"]
+_WRITTEN += [*_RECORD_FOLDERS, *_REPORT_FOLDERS, *_HIDDEN_FILES]
 _PAIR = {"depth_trial": str, "uas": dict[str, float]}
+_TRANSFER = {"rows": Rows, "sentences": str}
 _JOB = {
     "job": dict[str, Any],
     "model": ModelRecord,
@@ -55,26 +63,40 @@ _SCORES = {key: kind for key, kind in ScoresRecord.__annotations__.items() if ke
 
 
 class OutputFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().resolve()
+    def __init__(self, path: AnyPath) -> None:
+        self.path = local_path(path, "output folder").resolve()
+        self.guarded = GuardedFolder(self.path, "pick another output folder")
         self._checked: dict[Path, tuple[tuple[int, int], str | None]] = {}
 
     def check_usable(self) -> None:
         """Refuse a place where results would vanish, or would overwrite somebody's files."""
         refuse_temporary(self.path, "--out")
-        nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise InputError(f"--out: {nearest} is not a folder that you may write to; pick one")
+        guarded_output(self.path)
         if not self._is_ours() and (taken := [p for n in _WRITTEN for p in self.path.glob(n)]):
             raise InputError(f"--out: {taken[0]} is not from orthoray; pick an empty folder")
+        self.guarded.check(self.path / "job.json", by_name)
+        for name in _RECORD_FOLDERS:
+            self.guarded.check_folder(self.path / name)
+        self.check_report_paths()
+
+    def check_report_paths(self) -> None:
+        """Raise InputError if a link or a user's file is where a report has to write."""
+        for name in _HIDDEN_FILES:
+            self.guarded.check(self.path / name, by_name)
+        for name in _REPORT_FOLDERS:
+            self.guarded.check_folder(self.path / name)
+        DerivedFiles(self.guarded).check()
+
+    def identity(self) -> str:
+        return folder_identity(self.guarded)
 
     def _is_ours(self) -> bool:
         """Return whether a job has written here, which any one of its whole documents shows."""
         scores = (path.relative_to(self.path) for path in self.path.glob("trials/*/scores.json"))
         return bool(
-            self._read(_MARK, {"orthoray": str})
+            self._read(MARK, MARK_TYPES)
             or self._read("job.json", _JOB)
-            or self._read(".report.json", {"files": list[str]})
+            or self._read(STAMP, {"files": list[str]})
             or any(self._read(str(name), _SCORES) for name in scores)
         )
 
@@ -84,8 +106,7 @@ class OutputFolder:
 
         The system lets go of the lock when its holder dies, however it dies.
         """
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
+        lock = self.guarded.lock(self.path / ".lock")
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -94,7 +115,8 @@ class OutputFolder:
             ) from None
         try:
             with self.report_lock():
-                remove_partial(self.path)
+                for name in ("", *_RECORD_FOLDERS, *_REPORT_FOLDERS):
+                    self.guarded.remove_partial(self.path / name)
             yield
         finally:
             lock.release()
@@ -104,7 +126,7 @@ class OutputFolder:
 
         For what is derived from the trials. A report may be drawn while the job runs.
         """
-        return FileLock(self.path / ".report.lock")
+        return self.guarded.lock(self.path / ".report.lock")
 
     def job(self) -> JobRecord:
         job = self._read("job.json", _JOB)
@@ -121,7 +143,15 @@ class OutputFolder:
         return cast(JobRecord, job)
 
     def save_job(self, job: JobRecord) -> None:
-        self._write(_MARK, {"orthoray": job["versions"]["orthoray"]})
+        path = self.path / "job.json"
+        is_new = not self._is_ours()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.identity()
+        if is_new:
+            DerivedFiles.start(self.guarded)
+        if path.exists() and self._read("job.json", _JOB) is None:
+            aside = self.guarded.set_aside(path, "damaged")
+            say(f"{path} was damaged, and is made again. The old file is now {aside.name}.")
         self._write("job.json", {**job, "format": FORMAT})
 
     def has_trials(self) -> bool:
@@ -134,16 +164,25 @@ class OutputFolder:
     def scores(self, trial: str) -> ScoresRecord | None:
         """Return a finished trial's scores, or None if a file of it is absent or damaged."""
         record = self._scores(f"trials/{trial}/scores", _SCORES)
-        return record if record and self._is_whole(self.trial_folder(trial)) else None
+        return record if record and self.has_probe(trial) else None
+
+    def stored_scores(self, trial: str) -> ScoresRecord | None:
+        """Return a trial's scores, whatever has become of its other files."""
+        return cast(ScoresRecord | None, self._read(f"trials/{trial}/scores.json", _SCORES))
 
     def _scores(self, name: str, types: Mapping[str, object]) -> Any:
         """Return a record of scores, unless it or its file of sentences is absent or damaged."""
-        record, path = self._read(f"{name}.json", types), self.path / f"{name}.safetensors"
-        if record and "sentences" in record and self._digest(path) != record["sentences"]:
-            return None
-        return record
+        record = self._read(f"{name}.json", types)
+        return None if record and self.lacks_sentences(name, record) else record
 
-    def _is_whole(self, folder: Path) -> bool:
+    def lacks_sentences(self, name: str, record: Mapping[str, object]) -> bool:
+        """Return whether a record had scores by sentence, which are now absent or damaged."""
+        path = self.path / f"{name}.safetensors"
+        return "sentences" in record and self._digest(path) != record["sentences"]
+
+    def has_probe(self, trial: str) -> bool:
+        """Return whether the trial's probe is whole, so that `Probe.load` opens it."""
+        folder = self.trial_folder(trial)
         card = self._checked_once(
             folder / "probe.json", lambda _: (read_card(folder) or {}).get("sha256")
         )
@@ -154,53 +193,70 @@ class OutputFolder:
 
     def _checked_once(self, path: Path, checksum: Callable[[Path], str | None]) -> str | None:
         """Return a file's checksum, which is worked out again only if the file has changed."""
+        if not path.is_file():
+            return None
         try:
             stamp = (stat := path.stat()).st_size, stat.st_ctime_ns
             if path not in self._checked or self._checked[path][0] != stamp:
                 self._checked[path] = stamp, checksum(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError:
             return None
         return self._checked[path][1]
 
     def sentences(self, name: str) -> BySplit:
         """Return the scores by sentence beside a record that was found whole, if it has any."""
         path = self.path / f"{name}.safetensors"
-        return sentence_files.read(path) if path.exists() else {}
+        return sentence_files.read(path) if path.is_file() else {}
 
     def save_trial(
         self, trial: str, probe: "Probe", scores: ScoresRecord, sentences: BySplit
     ) -> None:
-        with atomic(self.trial_folder(trial)) as scratch:
+        folder = self.trial_folder(trial)
+        with self.guarded.scratch(folder) as scratch:
             probe.save(scratch)
             sizes = {name: (scratch / name).stat().st_size for name in _PROBE_FILES}
-            _write_scores(scratch / "scores", {"sizes": sizes, **scores}, sentences)
-        remove(self.path / f"unfinished/{trial}.json")
+            self._write_scores(scratch / "scores", {"sizes": sizes, **scores}, sentences)
+            self.guarded.move_folder_in(scratch, folder, "probe.safetensors", by_name)
+        self._forget_unfinished(trial)
 
     def pair(self, distance_trial: str, depth_trial: str) -> dict[str, float] | None:
-        """Return the UAS by split of these two trials together, if they have been scored."""
-        record = self._scores(f"pairs/{distance_trial}", _PAIR)
-        return record["uas"] if record and record["depth_trial"] == depth_trial else None
+        """Return the UAS by split of these two trials together, if all their scores are whole."""
+        record = self.stored_pair(distance_trial, depth_trial)
+        if record is None or self.lacks_sentences(f"pairs/{distance_trial}", record):
+            return None
+        return record["uas"]
+
+    def stored_pair(self, distance_trial: str, depth_trial: str) -> Any:
+        record = self._read(f"pairs/{distance_trial}.json", _PAIR)
+        return record if record and record["depth_trial"] == depth_trial else None
 
     def save_pair(self, distance_trial: str, depth_trial: str, sentences: BySplit) -> None:
         uas = {split: value for split, own in sentences.items() for value in own.values().values()}
         record = {"depth_trial": depth_trial, "uas": uas}
-        _write_scores(self.path / "pairs" / distance_trial, record, sentences)
-        remove(self.path / f"unfinished/{pair_name(distance_trial)}.json")
+        self._write_scores(self.path / "pairs" / distance_trial, record, sentences)
+        self._forget_unfinished(pair_name(distance_trial))
 
     def transfer(self, name: str) -> Rows | None:
-        record = self._scores(f"transfers/{name}", {"rows": Rows, "sentences": str})
+        record = self._scores(f"transfers/{name}", _TRANSFER)
         return record["rows"] if record else None
 
+    def stored_transfer(self, name: str) -> Any:
+        return self._read(f"transfers/{name}.json", _TRANSFER)
+
     def save_transfer(self, name: str, rows: Rows, sentences: BySplit) -> None:
-        _write_scores(self.path / "transfers" / name, {"rows": rows}, sentences)
-        remove(self.path / f"unfinished/{name}.json")
+        self._write_scores(self.path / "transfers" / name, {"rows": rows}, sentences)
+        self._forget_unfinished(name)
 
     def baseline(self, name: str) -> BySplit | None:
         whole = self._scores(f"baselines/{name}", {"sentences": str})
         return self.sentences(f"baselines/{name}") if whole else None
 
+    def has_lost_baseline(self, name: str) -> bool:
+        """Return whether baselines have been stored under this name, and are no longer whole."""
+        return (self.path / f"baselines/{name}.json").exists() and self.baseline(name) is None
+
     def save_baseline(self, name: str, sentences: BySplit) -> None:
-        _write_scores(self.path / "baselines" / name, {}, sentences)
+        self._write_scores(self.path / "baselines" / name, {}, sentences)
 
     def _unfinished(self, name: str) -> Any:
         return self._read(f"unfinished/{name}.json", {"status": str}) or {}
@@ -224,11 +280,20 @@ class OutputFolder:
         earlier = {"earlier_stops": stops} if (stops := self.stops(name)) else {}
         self._write(f"unfinished/{name}.json", {**record, **earlier})
 
+    def _forget_unfinished(self, name: str) -> None:
+        self.guarded.remove(self.path / f"unfinished/{name}.json", by_name)
+
     def _read(self, name: str, types: Mapping[str, object]) -> Any:
         return read_json(self.path / name, FORMAT, types)
 
     def _write(self, name: str, record: Mapping[str, object]) -> None:
-        write_json(self.path / name, {"format": 1, **record})
+        self.guarded.write(self.path / name, json_text({"format": 1, **record}), by_name)
+
+    def _write_scores(self, stem: Path, record: Mapping[str, object], sentences: BySplit) -> None:
+        content = sentence_files.encode(sentences)
+        self.guarded.write(stem.with_name(f"{stem.name}.safetensors"), content, by_name)
+        checksum = hashlib.sha256(content).hexdigest()
+        self._write(f"{stem.relative_to(self.path)}.json", {**record, "sentences": checksum})
 
 
 def refuse_temporary(path: Path, option: str) -> None:
@@ -245,9 +310,3 @@ def refuse_temporary(path: Path, option: str) -> None:
 
 def pair_name(distance_trial: str) -> str:
     return f"pair-{distance_trial}"
-
-
-def _write_scores(stem: Path, record: Mapping[str, object], sentences: BySplit) -> None:
-    write(stem.with_name(f"{stem.name}.safetensors"), content := sentence_files.encode(sentences))
-    checksum = hashlib.sha256(content).hexdigest()
-    write_json(stem.with_name(f"{stem.name}.json"), {"format": 1, **record, "sentences": checksum})

@@ -1,7 +1,7 @@
 """An output folder's trials as tables."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from orthoray.evaluation.intervals import interval, resampled
 from orthoray.output.cells import CellScores, Part
+from orthoray.output.derived import RESULT_FILES, DerivedFiles
 from orthoray.output.folder import OutputFolder, pair_name
 from orthoray.output.records import JobRecord, Rows, ScoresRecord, TrialRecord
 from orthoray.probes.card import read_card
@@ -17,7 +18,6 @@ from orthoray.probes.recipe import starting_columns
 from orthoray.probes.settings import Overlap, Settings, is_penalised
 from orthoray.structures.objective import LABEL, TREE_DISTANCE, readout_of
 from orthoray.support.errors import InputError, unknown
-from orthoray.support.files import write
 
 _PROBE = "kind objectives solver layer lambda_o lambda_s norm penalty weights".split()
 DATA = ["model", "treebank", "trained_on", "rotations", "adapted_on"]
@@ -49,6 +49,10 @@ class Results:
     """Trials that a search stopped early. They enter no table."""
     baselines: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_BASELINES))
     by_sentence: CellScores | None = field(default=None, repr=False, compare=False)
+    without_weights: list[str] = field(default_factory=list)
+    """Trials whose scores are in the tables, and whose probe has been deleted or damaged."""
+    without_sentences: list[str] = field(default_factory=list)
+    """The files of scores by sentence that have been deleted or damaged. Intervals need them."""
 
     @property
     def finished(self) -> int:
@@ -56,7 +60,8 @@ class Results:
 
     @property
     def pending(self) -> int:
-        return len(self.job["trials"].keys() - self.failed) - self.finished - len(self.stopped)
+        ended = {*self.failed, *self.stopped, *self.results["trial"].unique()}
+        return len(self.job["trials"].keys() - ended)
 
     @property
     def comparisons(self) -> pd.DataFrame:
@@ -89,8 +94,9 @@ class Results:
         return [self.folder / "trials" / trial for trial in rows["trial"].unique()]
 
     def save(self) -> None:
-        for name in ("results", "summary", "overlap", "baselines"):
-            write(self.folder / f"{name}.csv", getattr(self, name).to_csv(index=False))
+        tables = {name: getattr(self, name.removesuffix(".csv")) for name in RESULT_FILES}
+        contents = {name: table.to_csv(index=False) for name, table in tables.items()}
+        DerivedFiles(OutputFolder(self.folder).guarded).write(contents)
 
 
 def baseline_name(objective: str) -> str:
@@ -123,16 +129,21 @@ def _scored(
     folder: OutputFolder, job: JobRecord, name: str, scores: ScoresRecord, own: str
 ) -> Iterator[tuple[str, Rows, Part | None]]:
     """Yield a trial's rows by treebank, with where their values by sentence are."""
-    trial, file = job["trials"][name], f"trials/{name}/scores"
-    yield own, scores["rows"], Part(file) if own else None
-    for place, rows in enumerate(scores.get("treebanks", ())):
-        yield trial["trained_on"][place], rows, Part(file, place)
-    if name in job["pairs"] and (pair := folder.pair(name, job["pairs"][name])):
-        uas = [(TREE_DISTANCE, split, "uas", value) for split, value in pair.items()]
-        yield own, uas, Part(f"pairs/{name}")
+    trial = job["trials"][name]
+
+    def part(file: str, record: Mapping[str, object], index: int = 0) -> Part:
+        return Part(file, index, folder.lacks_sentences(file, record))
+
+    file = f"trials/{name}/scores"
+    yield own, scores["rows"], part(file, scores) if own else None
+    for index, rows in enumerate(scores.get("treebanks", ())):
+        yield trial["trained_on"][index], rows, part(file, scores, index)
+    if name in job["pairs"] and (pair := folder.stored_pair(name, job["pairs"][name])):
+        uas = [(TREE_DISTANCE, split, "uas", value) for split, value in pair["uas"].items()]
+        yield own, uas, part(f"pairs/{name}", pair)
     for treebank, transfer in trial.get("transfers", {}).items():
-        if (found := folder.transfer(transfer)) is not None:
-            yield treebank, found, Part(f"transfers/{transfer}")
+        if (record := folder.stored_transfer(transfer)) is not None:
+            yield treebank, record["rows"], part(f"transfers/{transfer}", record)
 
 
 def _overlaps(folder: OutputFolder, name: str, stored: list[Overlap], width: int) -> list[Overlap]:
@@ -140,6 +151,8 @@ def _overlaps(folder: OutputFolder, name: str, stored: list[Overlap], width: int
     if not stored or "columns" in stored[0]:
         return stored
     card = read_card(folder.trial_folder(name))
+    if card is None:
+        return [pair | {"chance_dims": float("nan")} for pair in stored]
     alive = max(card["curves"].get("rank", [0]))
     factor = width / starting_columns(Settings(**card["settings"]), width, alive)
     return [pair | {"chance_dims": pair["chance_dims"] * factor} for pair in stored]
@@ -150,9 +163,10 @@ def collect(folder: OutputFolder) -> Results:
     searches, cells = {search["name"] for search in job["searches"]}, CellScores(folder, job)
     treebanks = list(dict.fromkeys(dataset["treebank"] for dataset in job["datasets"]))
     trials, rows, overlaps, failed, stopped = [], [], [], {}, []
+    without_weights = []
     for name, trial in job["trials"].items():
         trials.append(columns := _columns(name, trial, treebanks))
-        if (scores := folder.scores(name)) is not None:
+        if (scores := folder.stored_scores(name)) is not None:
             for treebank, own, part in _scored(folder, job, name, scores, columns["treebank"]):
                 rows += [(name, *map(sys.intern, row[:3]), row[3], treebank) for row in own]
                 if part is not None:
@@ -160,6 +174,10 @@ def collect(folder: OutputFolder) -> Results:
                     cells.parts[tuple(cell[key] for key in CELL)].append(part)
             pairs = _overlaps(folder, name, scores["overlaps"], job["model"]["width"])
             overlaps += [(name, *(dict(pair)[key] for key in _OVERLAP)) for pair in pairs]
+            if not folder.has_probe(name):
+                without_weights.append(name)
+                if (cause := folder.failure(name)) is not None:  # In training it again.
+                    failed[name] = cause
         elif (cause := folder.failure(name)) is not None:
             failed[name] = cause
         elif searches.intersection(folder.stops(name)):
@@ -178,7 +196,26 @@ def collect(folder: OutputFolder) -> Results:
     overlap = described.merge(pd.DataFrame(overlaps, columns=["trial", *_OVERLAP]), on="trial")
     overlap = overlap[[*_TRIAL, *_OVERLAP, *DATA]]
     summary, baselines = _summary(results, cells), _baselines(job, cells)
-    return Results(folder.path, job, results, summary, overlap, failed, stopped, baselines, cells)
+    return Results(
+        folder.path,
+        job,
+        results,
+        summary,
+        overlap,
+        failed,
+        stopped,
+        baselines,
+        cells,
+        without_weights,
+        _without_sentences(folder, job, cells),
+    )
+
+
+def _without_sentences(folder: OutputFolder, job: JobRecord, cells: CellScores) -> list[str]:
+    lost = [part.file for parts in cells.parts.values() for part in parts if part.is_lost]
+    baselines = {dataset["baseline"] for dataset in job["datasets"] if "baseline" in dataset}
+    lost += [f"baselines/{name}" for name in baselines if folder.has_lost_baseline(name)]
+    return sorted({f"{file}.safetensors" for file in lost})
 
 
 def _summary(results: pd.DataFrame, cells: CellScores) -> pd.DataFrame:

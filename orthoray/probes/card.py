@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from orthoray.probes.settings import Origin, Settings
-from orthoray.support.documents import read_json
+from orthoray.support.documents import is_document, read_json
 
 FORMAT = 2
 """Format 2 may have labels, or several rotations. A probe with neither is stored as format 1."""
@@ -15,6 +15,10 @@ _TYPES = {
     "curves": dict[str, list[float]],
     "sha256": str,
 }
+
+
+def is_card(path: Path) -> bool:
+    return is_document(path, FORMAT, _TYPES)
 
 
 def read_card(folder: Path) -> Any:

@@ -12,13 +12,14 @@ from jaxtyping import Bool, Float
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from orthoray.probes.card import FORMAT, read_card
+from orthoray.probes.card import FORMAT, is_card, read_card
 from orthoray.probes.geometry import squared_distances, squared_norms
 from orthoray.probes.settings import Origin, Settings
 from orthoray.structures.objective import DEPTH, DISTANCE, LABEL, Readout, readout_of
-from orthoray.support.documents import write_json
+from orthoray.support.documents import json_text
 from orthoray.support.errors import InputError, unknown
-from orthoray.support.files import write
+from orthoray.support.files import local_path
+from orthoray.support.ownership import first_bytes, guarded_output
 
 SELECTED = 1e-4
 """A dimension is selected where |scaling| exceeds this, for vectors of ordinary size."""
@@ -180,10 +181,15 @@ class Probe(nn.Module):
         return objective or fitting[0]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write probe.safetensors and probe.json. Neither holds a pickle."""
-        folder = Path(folder).expanduser()
+        """Write probe.safetensors and probe.json. Neither holds a pickle.
+
+        They replace those of another probe. Other files of these names are refused.
+        """
+        folder = local_path(folder, "folder")
+        guarded = guarded_output(folder, "folder")
+        guarded.check(folder / "probe.json", is_card)
         weights = save({name: value.cpu() for name, value in self.state_dict().items()})
-        write(folder / "probe.safetensors", weights)
+        guarded.write(folder / "probe.safetensors", weights, _is_weights_file)
         card = {
             "format": FORMAT if self.labels or self.settings.rotations else 1,
             **({"labels": self.labels} if self.labels else {}),
@@ -193,12 +199,12 @@ class Probe(nn.Module):
             "curves": self.curves,
             "sha256": hashlib.sha256(weights).hexdigest(),
         }
-        write_json(folder / "probe.json", card)
+        guarded.write(folder / "probe.json", json_text(card), is_card)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Probe":
         """Open a folder that `save` wrote, such as a job's `trials/<trial>`, on the CPU."""
-        folder = Path(folder).expanduser()
+        folder = local_path(folder, "folder")
         card, weights = read_card(folder), folder / "probe.safetensors"
         if card is None or not weights.is_file():
             raise InputError(
@@ -229,6 +235,11 @@ class Probe(nn.Module):
         basis, singular_values, turn = torch.linalg.svd(matrix, full_matrices=False)
         turned = [torch.cat([own[:, :-1] @ turn.T, own[:, -1:]], 1) for own in classifiers]
         return cls(settings, basis, singular_values[None], unit, labels, turned)
+
+
+def _is_weights_file(path: Path) -> bool:
+    """Return whether the file has a probe's card beside it, or a probe's tensors in its header."""
+    return is_card(path.with_name("probe.json")) or b'"scales":{"dtype"' in first_bytes(path, 4096)
 
 
 def as_tensor(values: object, place: str) -> Tensor:

@@ -5,9 +5,21 @@ import unicodedata
 from collections.abc import Sequence
 from html import escape
 from itertools import accumulate
+from pathlib import Path
+
+from orthoray.support.ownership import first_bytes
 
 _STEP = 16
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_START = re.compile(
+    rb'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 [0-9]+ [0-9]+" role="img" '
+    rb'width="[0-9]+" font-family="sans-serif" font-size="15" stroke-width="1.5"><rect '
+)
+
+
+def is_drawn_tree(path: Path) -> bool:
+    """Return whether the file starts as those of `draw_tree` do, and as no editor saves them."""
+    return bool(_START.match(first_bytes(path, 256)))
 
 
 def draw_tree(

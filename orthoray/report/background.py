@@ -7,12 +7,13 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from orthoray.output.folder import OutputFolder
+from orthoray.report.mlflow_settings import mlflow_settings
 
 
 def preload() -> None:
     """Import the report's libraries, which takes seconds, while the driver has time to spare."""
     import_module("orthoray.report.page").preload()
-    with suppress(Exception):  # `publish` says what is wrong with MLflow.
+    with suppress(Exception), mlflow_settings():  # `publish` says what is wrong with MLflow.
         import_module("orthoray.report.tracking").preload()
 
 
@@ -27,7 +28,8 @@ def refreshing(folder: OutputFolder) -> Iterator[Callable[[], None]]:
     def refresh() -> None:
         nonlocal process
         if process is None or process.poll() is not None:
-            command = [sys.executable, "-m", "orthoray", "report", str(folder.path)]
+            # With -P, no file in the working directory is taken for a library.
+            command = [sys.executable, "-P", "-m", "orthoray", "report", str(folder.path)]
             process = subprocess.Popen(
                 command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
             )

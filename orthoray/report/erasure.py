@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from pathlib import Path
 
 import pandas as pd
 
@@ -38,6 +39,11 @@ def statements(table: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
                 _NAMES[key] for key in mine["control"] if key not in set(beaten)
             )
             yield f"  That is not clearly more than for {level}: no evidence of a special reliance."
+
+
+def is_figure(path: Path) -> bool:
+    """Return whether the file is a figure that `figures` could have made, beside its table."""
+    return path.with_suffix(".csv").exists() and b"Matplotlib v" in path.read_bytes()
 
 
 def figures(table: pd.DataFrame, subject: str) -> dict[str, bytes]:

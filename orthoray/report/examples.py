@@ -31,7 +31,7 @@ def examples(analysis: Analysis) -> list[Example]:
     if scored.empty:
         return []
     best = scored.iloc[scored["value"].argmax()]
-    scores = OutputFolder(analysis.results.folder).scores(best["trial"])
+    scores = OutputFolder(analysis.results.folder).stored_scores(best["trial"])
     probe = f"{best['variant']} at layer {best['layer']}, seed {best['seed']}"
     directed = best["kind"] == "polar" or not {TREE_DEPTH, TREE_LABEL}.isdisjoint(
         best["objectives"].split("+")

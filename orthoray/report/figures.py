@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from orthoray.output.folder import OutputFolder
+from orthoray.probes.card import read_card
 from orthoray.probes.probe import SELECTED, Probe
 from orthoray.report import languages, models, relations, similarity
 from orthoray.report.analysis import Analysis
@@ -97,6 +98,8 @@ def selections(analysis: Analysis) -> Iterator[Plot]:
     """Draw the paper's Figures 3 and 4, with a row per objective in place of overlaid colours."""
     for number, cell in enumerate(shown_joint_cells(analysis), 1):
         first = cell.iloc[0]
+        if first["trial"] in analysis.results.without_weights:
+            continue
         probe = _load(analysis, first["trial"])
         masks = np.array([probe.selected(name).numpy() for name in probe.objectives])
         masks = masks[:, np.lexsort(~masks[::-1])][:, : max(1, masks.any(0).sum())]
@@ -133,7 +136,7 @@ def scaling_weights(analysis: Analysis) -> Iterator[Plot]:
     """Draw histograms of the scaling weights, as in the paper's Figure 7."""
     rows = analysis.plain(_first_seeds(analysis))
     rows = rows[rows["kind"] == "orthogonal"].drop_duplicates("objective")
-    if rows.empty:
+    if rows.empty or rows["trial"].isin(analysis.results.without_weights).any():
         return
     titles = [f"{r['objective']} ({r['variant']}, layer {r['layer']})" for _, r in rows.iterrows()]
     figure, panels = new_panels(titles, "log₁₀ |scaling weight|", "Dimensions")
@@ -160,7 +163,10 @@ def training_curves(analysis: Analysis) -> Iterator[Plot]:
     histories = {}
     for row in shown.to_dict("records"):
         label = f"{row['variant']}: {row['objective']}{' …' * ('+' in row['objectives'])}"
-        histories[label] = _load(analysis, row["trial"]).curves
+        card = read_card(OutputFolder(analysis.results.folder).trial_folder(row["trial"]))
+        if card is None:
+            return
+        histories[label] = card["curves"]
     titles = {"train_loss": "Training loss", "dev_loss": "Dev loss"}
     titles |= {key: f"{key.capitalize()} penalty" for key in ("orthogonality", "sparsity")}
     present = [key for key in titles if any(any(c.get(key, ())) for c in histories.values())]

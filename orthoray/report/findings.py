@@ -120,6 +120,18 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         yield f"{trial} failed: {cause}"
     if results.failed:
         yield f"{len(results.failed)} failed; causes are in unfinished/. A rerun tries only those."
+    if results.without_weights:
+        yield (
+            f"The weights of {len(results.without_weights)} of {results.finished} trials are "
+            "missing or damaged. Their scores are shown. Figures and similarities that need the "
+            "weights are left out, or stay as they were. Run the job again to remake the weights."
+        )
+    if results.without_sentences:
+        yield (
+            f"Scores by sentence are missing or damaged, as in {results.without_sentences[0]}. "
+            "The intervals, tests and tables that need them are left out. Run the job again to "
+            "remake them."
+        )
     versions = {(t["solver"], t.get("solver_version", 1)) for t in results.job["trials"].values()}
     if len(versions) > len(dict(versions)):
         yield (
@@ -127,7 +139,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "No mean mixes two versions. Use a new output folder to have one version throughout."
         )
     yield from dict.fromkeys(_of_the_data(analysis))
-    if analysis.summary.loc[analysis.summary["main"], "ci_low"].isna().any():
+    lacks_intervals = analysis.summary.loc[analysis.summary["main"], "ci_low"].isna().any()
+    if lacks_intervals and not results.without_sentences:
         yield (
             "Some trials were stored without scores by sentence, so they have no intervals or "
             "paired tests. A new output folder has them throughout."

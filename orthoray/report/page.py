@@ -8,6 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
+from orthoray.output.derived import DerivedFiles
+from orthoray.output.folder import OutputFolder
 from orthoray.report.analysis import Analysis
 from orthoray.report.arcs import draw_tree
 from orthoray.report.comparisons import comparisons
@@ -16,9 +18,10 @@ from orthoray.report.figures import all_plots
 from orthoray.report.findings import cautions, findings
 from orthoray.report.similarity import similarities
 from orthoray.report.table import Table
-from orthoray.support.files import write
 
 _SUFFIXES = "pdf", "png"
+_METADATA = {"pdf": {"CreationDate": None}, "png": {}}
+"""Without a date, the same figure is the same file."""
 _OPENING = "comparison relative_depth training_steps languages transfer adapting".split()
 _OPENING += "best_layers layers parsing by_edge_length by_relation".split()
 _TEMPLATES = Environment(loader=PackageLoader("orthoray.report", "."), autoescape=True)
@@ -68,7 +71,7 @@ def write_page(analysis: Analysis, tables: list[Table]) -> list[Path]:
         _lay_out(plot.figure)
         for suffix in _SUFFIXES:
             image = io.BytesIO()
-            plot.figure.savefig(image, format=suffix, dpi=150)
+            plot.figure.savefig(image, format=suffix, dpi=150, metadata=_METADATA[suffix])
             contents[f"figures/{plot.name}.{suffix}"] = image.getvalue()
         png, width = base64.b64encode(image.getvalue()).decode(), 100 * plot.figure.get_figwidth()
         plots.append(vars(plot) | {"png": png, "width": round(width)})
@@ -84,6 +87,4 @@ def write_page(analysis: Analysis, tables: list[Table]) -> list[Path]:
         trees=trees,
         parser=f"{shown[0].probe} ({shown[0].solver} solver)" if shown else "",
     )
-    for name, content in contents.items():
-        write(analysis.results.folder / name, content)
-    return [analysis.results.folder / name for name in contents]
+    return DerivedFiles(OutputFolder(analysis.results.folder).guarded).write(contents)

@@ -1,21 +1,25 @@
 """Bringing all that is derived from the trials up to date."""
 
 import os
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from orthoray import __version__
-from orthoray.output.folder import OutputFolder
+from orthoray.output.derived import STAMP, DerivedFiles
+from orthoray.output.folder import ARTIFACTS, OutputFolder
 from orthoray.output.results import Results, collect
 from orthoray.report.analysis import Analysis
+from orthoray.report.earlier import has_lost_results, keep_earlier_report
+from orthoray.report.mlflow_settings import mlflow_settings
 from orthoray.report.tables import all_tables
-from orthoray.support.documents import read_json, write_json
+from orthoray.support.credentials import masked_addresses
+from orthoray.support.documents import json_text, read_json
 from orthoray.support.errors import first_line
 from orthoray.support.files import digest, file_digest
+from orthoray.support.ownership import by_name
 from orthoray.support.progress import say
 
-_STAMP = ".report.json"
-_ARTIFACTS = "mlflow-artifacts"
 _FORMAT = 1
 
 
@@ -25,64 +29,90 @@ def tracking_server() -> str | None:
 
 def runs_page(folder: OutputFolder) -> str | None:
     """Return where the MLflow UI shows the cells, or None if MLflow is not up to date."""
-    return cast(str | None, _stamp(folder.path).get("runs_page"))
+    page = _stamp(folder.path).get("runs_page")
+    # It is appended to a host's name, and anything but a path would change that host.
+    return page if isinstance(page, str) and page.startswith("/") else None
 
 
 def publish(folder: OutputFolder, force: bool = False) -> Analysis:
     """Write the CSV files, then the report, then MLflow, unless they show these results already."""
     folder.job()  # Say that this is no output folder before leaving a lock file in it.
     with folder.report_lock():
+        folder.check_report_paths()
         results = collect(folder)
-        results.save()
         analysis = Analysis(results)
-        stamp, state = _stamp(folder.path), _state(results)
-        stored, found = stamp.get("digests", {}), _digests(folder.path, stamp["files"])
+        if has_lost_results(folder, results):
+            if not results.finished and not results.failed:
+                say(f"{folder.path} no longer holds any trial, so its report stays as it is.")
+                return analysis
+            keep_earlier_report(folder)
+        results.save()
+        stamp = _stamp(folder.path)
+        state = _state(results, folder.identity())
+        stored = stamp.get("digests", {})
+        found = _digests(folder.path, stamp["files"])
         changed = [name for name in stored if stored[name] != found.get(name)]
         if force or changed or not stored or stamp.get("state") != state:
-            _draw(analysis, state, stamp["files"], any(n.startswith(_ARTIFACTS) for n in changed))
+            _draw(analysis, state, any(name.startswith(ARTIFACTS) for name in changed))
     return analysis
 
 
 def _stamp(folder: Path) -> Any:
-    return read_json(folder / _STAMP, _FORMAT, {"files": list[str]}) or {"files": []}
+    return read_json(folder / STAMP, _FORMAT, {"files": list[str]}) or {"files": []}
+
+
+def _save_stamp(folder: OutputFolder, stamp: dict[str, object]) -> None:
+    folder.guarded.write(folder.path / STAMP, json_text({"format": _FORMAT, **stamp}), by_name)
 
 
 def _digests(folder: Path, files: list[str]) -> dict[str, str]:
     """Return the digests of the report's files and of its copy in MLflow, as far as they exist."""
-    paths = [*(folder / name for name in [*files, "mlflow.db"]), *folder.glob(f"{_ARTIFACTS}/**/*")]
-    return {p.relative_to(folder).as_posix(): file_digest(p) for p in paths if p.is_file()}
+    paths = {name: folder / name for name in files}
+    for path in (*folder.glob("mlflow*.db"), *folder.glob(f"{ARTIFACTS}/**/*")):
+        paths[path.relative_to(folder).as_posix()] = path
+    return {name: file_digest(path) for name, path in paths.items() if path.is_file()}
 
 
-def _state(results: Results) -> str:
+def _state(results: Results, identity: str) -> str:
     """Return a digest of all that the report and MLflow are made from."""
     inputs = [
         file_digest(results.folder / name) for name in ("results.csv", "baselines.csv", "job.json")
     ]
-    places = [str(results.folder), tracking_server()]
-    return digest([__version__, *places, inputs, results.failed, results.stopped])
+    versions = [__version__, version("mlflow")]
+    # A password could be guessed from a digest of it.
+    locations = [str(results.folder), identity, masked_addresses(tracking_server() or "")]
+    gaps = [results.failed, results.stopped, results.without_weights, results.without_sentences]
+    return digest([versions, locations, inputs, gaps])
 
 
-def _draw(analysis: Analysis, state: str, drawn_before: list[str], artifacts_changed: bool) -> None:
+def _draw(analysis: Analysis, state: str, artifacts_changed: bool) -> None:
     from orthoray.report.page import write_page
 
-    folder, tables = analysis.results.folder, all_tables(analysis)
+    results = analysis.results
+    folder = OutputFolder(results.folder)
+    tables = all_tables(analysis)
     files = write_page(analysis, tables)
-    names = [path.relative_to(folder).as_posix() for path in files]
-    for path in (path for place in ("tables", "figures") for path in folder.glob(f"{place}/*")):
-        if path not in files and f"{path.parent.name}/{path.name}" in drawn_before:
-            path.unlink()  # Ours and outdated; what a user put there stays.
-    write_json(folder / _STAMP, {"format": _FORMAT, "files": names})
+    derived = DerivedFiles(folder.guarded)
+    if results.without_weights or results.without_sentences:
+        # What cannot be drawn again stays as it was drawn.
+        files += [path for path in derived.present() if path.parent != folder.path]
+        files = list(dict.fromkeys(files))
+    derived.remove_outdated(files)
+    names = [path.relative_to(folder.path).as_posix() for path in files]
+    _save_stamp(folder, {"files": names})
     try:
-        from orthoray.report.tracking import Mirror
+        with mlflow_settings():
+            from orthoray.report.tracking import Mirror
 
-        mirror = Mirror(analysis, tracking_server())
-        mirror.sync(tables, files, artifacts_changed)
+            mirror = Mirror(analysis, tracking_server())
+            mirror.sync(tables, files, artifacts_changed)
     except Exception as error:  # MLflow is a copy; no fault of it may fail a run.
-        mend = "reach the server" if tracking_server() else "delete mlflow.db"
+        mend = "reach the server" if tracking_server() else "mend that"
         say(
             f"MLflow was not updated ({first_line(error)[:300]}). The results are safe: "
-            f"{mend}, then run `orthoray report {folder}`."
+            f"{mend}, then run `orthoray report {folder.path}`."
         )
     else:
-        done = {"state": state, "digests": _digests(folder, names), "runs_page": mirror.runs_page()}
-        write_json(folder / _STAMP, {"format": _FORMAT, "files": names, **done})
+        digests = _digests(folder.path, names)
+        done = {"state": state, "digests": digests, "runs_page": mirror.runs_page()}
+        _save_stamp(folder, {"files": names, **done})

@@ -6,7 +6,7 @@ MLflow's client takes three transactions a run, about 30 ms, which is longer tha
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -43,22 +43,30 @@ class StoredRun(NamedTuple):
 class ServerStore:
     """A server's runs, by its API."""
 
-    def __init__(self, client: Any, experiment: str) -> None:
-        self._client, self._experiment = client, experiment
+    def __init__(
+        self, client: Any, experiment: str, owner: Mapping[str, str] | None = None
+    ) -> None:
+        """`owner` holds the tags that tell this folder's runs from those of any other."""
+        self._client = client
+        self._experiment = experiment
+        self._owner = dict(owner or {})
+
+    def _is_ours(self, tags: Mapping[str, str]) -> bool:
+        return KEY in tags and self._owner.items() <= tags.items()
 
     def runs(self) -> Iterator[StoredRun]:
-        """Yield the experiment's runs that have a key. The others are a user's own."""
+        """Yield the experiment's runs that have a key and the owner's tags. The others stay."""
         token = None
         while True:
             page = self._client.search_runs([self._experiment], page_token=token)
-            ours = (run for run in page if KEY in run.data.tags)
+            ours = (run for run in page if self._is_ours(run.data.tags))
             yield from (StoredRun.of(r.info.run_id, r.info.status, r.data.tags) for r in ours)
             if not (token := page.token):
                 return
 
     def add(self, run: NewRun, digest: str) -> str:
         """Return the new run's ID. It is stored by the next `flush` at the latest."""
-        client, tags = self._client, run.tags | {KEY: run.key}
+        client, tags = self._client, run.tags | self._owner | {KEY: run.key}
         run_id = str(client.create_run(self._experiment, tags=tags, run_name=run.name).info.run_id)
         now = int(time.time() * 1000)
         metrics = [Metric(name, value, now, 0) for name, value in run.metrics.items()]

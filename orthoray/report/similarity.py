@@ -1,6 +1,7 @@
 """The similarity of subspaces that were found apart, for similarity.csv and its figures."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from orthoray.output.folder import OutputFolder
 from orthoray.report.analysis import Analysis, Row, joined, once, shortened
+from orthoray.report.earlier import earlier_table
 from orthoray.report.plotting import MOST_PANELS, Plot, add_legend, heat_map, new_panels, style_of
 
 _IDENTITY = ["model", "probe", "objectives", "objective", "trained_on", "layer", "seed"]
@@ -66,14 +68,31 @@ def _rows(analysis: Analysis) -> Iterator[tuple[object, ...]]:
 
     folder, models = OutputFolder(analysis.results.folder), list(analysis.models)
     load = lru_cache(maxsize=32)(lambda trial: Probe.load(folder.trial_folder(trial)))
+    without_weights = set(analysis.results.without_weights)
+    earlier = _earlier_values(analysis) if without_weights else {}
     for compared, *sides in sorted(
         _pairs(analysis), key=lambda p: (models.index(p[1]["model"]), p[1]["layer"])
     ):
-        a, b = (subspace(load(own["trial"]), own["objective"]) for own in sides)
-        if len(a) == len(b):  # A model's layers may differ in width.
-            names = (f"{own['trial']}:{own['objective']}" for own in sides)
-            places = (own[key] for key in ("objective", "layer", "trained_on") for own in sides)
-            yield *names, *similarity(a, b), compared, sides[0]["model"], sides[0]["probe"], *places
+        names = tuple(f"{side['trial']}:{side['objective']}" for side in sides)
+        if without_weights.isdisjoint(side["trial"] for side in sides):
+            a, b = (subspace(load(side["trial"]), side["objective"]) for side in sides)
+            # A model's layers may differ in width.
+            values = tuple(similarity(a, b)) if len(a) == len(b) else None
+        else:
+            values = earlier.get(names)
+        if values is not None:
+            origins = (side[key] for key in ("objective", "layer", "trained_on") for side in sides)
+            yield *names, *values, compared, sides[0]["model"], sides[0]["probe"], *origins
+
+
+def _earlier_values(analysis: Analysis) -> dict[tuple[Any, ...], tuple[Any, ...]]:
+    """Return each pair's values as similarity.csv has them, for probes whose weights are gone."""
+    columns = _COLUMNS[: _COLUMNS.index("compared")]
+    rows = earlier_table(analysis.results, "similarity.csv", columns)[columns]
+    with suppress(ValueError):  # The file is damaged.
+        types = {"dims_a": int, "dims_b": int, "similarity": float, "chance": float}
+        return {row[:2]: row[2:] for row in rows.astype(types).itertuples(index=False, name=None)}
+    return {}
 
 
 def similarity_figures(analysis: Analysis) -> Iterator[Plot]:

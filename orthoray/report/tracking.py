@@ -1,49 +1,41 @@
 """Mirroring an output folder in MLflow: a parent run per cell, a child per seed, and the report.
 
 Every run carries its key and, written last, a digest of its content. A run whose digest is absent
-or differs is replaced, so mirroring again, or after a crash, never leaves a duplicate.
+or differs is replaced, so mirroring again, or after a crash, never leaves a duplicate. On a server
+a run also carries the folder's identity, and one without it is never touched.
 """
 
 import json
-import logging
-import os
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from importlib import import_module
 from itertools import starmap
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # The default waits for minutes.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# A pooled connection would go on writing to a database that has been replaced.
-os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
-
-import mlflow
 import pandas as pd
-from filelock import FileLock
-from mlflow import MlflowClient
 
+from orthoray.output.derived import DATABASE
+from orthoray.output.folder import ARTIFACTS, OutputFolder
 from orthoray.output.results import CELL, MEASURE
-from orthoray.report import run_stores
 from orthoray.report.analysis import Analysis
-from orthoray.report.run_stores import DIGEST, KEY, PARENT, NewRun, StoredRun
+from orthoray.report.database import empty_database, prepared_database, uri_of
+from orthoray.report.experiments import FOLDER, database_experiment, server_experiment
+from orthoray.report.mlflow_settings import mlflow_settings
 from orthoray.report.table import Table
-from orthoray.support.files import atomic, cache_root, digest, file_digest, slug, write
-from orthoray.support.progress import say
+from orthoray.support.files import digest, file_digest
+
+with (
+    mlflow_settings()
+):  # MLflow decides on telemetry, and sets up its loggers, when it is imported.
+    from mlflow import MlflowClient
+
+    from orthoray.report import run_stores
+    from orthoray.report.run_stores import DIGEST, KEY, PARENT, NewRun, StoredRun
 
 _VIEW = "cells"
 _STATISTICS = "mean", "std", "n", "ci_low", "ci_high", "sentences", "baseline"
 _SHORT = {"mean": "", "ci_low": "lo.", "ci_high": "hi.", "std": "sd."}
-
-
-logging.getLogger("mlflow").setLevel(logging.ERROR)
-logging.getLogger("alembic").setLevel(logging.ERROR)
 
 
 def metric_name(objective: str, split: str, metric: str) -> str:
@@ -56,51 +48,12 @@ def _short_name(objective: str, statistic: str) -> str:
 
 
 def database_uri(folder: Path) -> str:
-    return f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
-
-
-def _is_sound(database: Path) -> bool:
-    """Return whether the file is an SQLite database with MLflow's runs and no broken page."""
-    try:
-        with closing(
-            sqlite3.connect(f"{database.absolute().as_uri()}?mode=rw", 20, uri=True)
-        ) as db:
-            db.execute("select 1 from runs limit 1")
-            return bool(db.execute("pragma integrity_check").fetchone() == ("ok",))
-    except (sqlite3.DatabaseError, UnicodeError) as error:
-        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
-
-
-def _own_database(database: Path) -> None:
-    """Make sure of a sound database. A damaged one is set aside: it may hold a user's own runs."""
-    if _is_sound(database):
-        return
-    if database.exists():
-        aside = database.rename(
-            database.with_name(f"mlflow-damaged-{file_digest(database)[:8]}.db")
-        )
-        say(f"{database} was damaged, and is made again. The old file is now {aside.name}.")
-    write(database, _empty_database().read_bytes())
-
-
-def _empty_database() -> Path:
-    """Return an empty MLflow database.
-
-    Kept in the cache, since MLflow builds one slowly, and in steps that a kill breaks.
-    """
-    empty = cache_root() / f"mlflow-{mlflow.__version__}"
-    empty.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{empty}.lock"):
-        if not _is_sound(empty / "mlflow.db"):
-            with atomic(empty) as scratch:
-                scratch.mkdir()
-                MlflowClient(database_uri(scratch)).search_experiments()
-    return empty / "mlflow.db"
+    return uri_of(folder / DATABASE)
 
 
 def preload() -> None:
     """Do what a first mirror would have to wait for."""
-    _empty_database()
+    empty_database()
     import_module("mlflow.store.tracking.sqlalchemy_store")
 
 
@@ -154,38 +107,26 @@ def _cell_runs(analysis: Analysis) -> Iterator[tuple[NewRun, list[NewRun]]]:
 class Mirror:
     def __init__(self, analysis: Analysis, server: str | None) -> None:
         self._analysis = analysis
-        folder = analysis.results.folder
-        if server is None:
-            _own_database(folder / "mlflow.db")
-        self._client = MlflowClient(server or database_uri(folder))
-        self.experiment = self._experiment(folder, own_database=server is None)
-        self._store = (
-            run_stores.ServerStore(self._client, self.experiment)
-            if server
-            else run_stores.DatabaseStore(self._client, self.experiment, database_uri(folder))
-        )
+        self._folder = folder = OutputFolder(analysis.results.folder)
+        self._is_on_server = server is not None
+        self._store: run_stores.ServerStore | run_stores.DatabaseStore
+        identity = folder.identity()
+        if server is not None:
+            self._owner = {FOLDER: identity}
+            self._client = client = MlflowClient(server)
+            self.experiment = server_experiment(client, folder.path, identity)
+            self._store = run_stores.ServerStore(client, self.experiment, self._owner)
+        else:
+            # MLflow shares one engine among the clients of a URI, and the caller's may pool.
+            uri = f"{uri_of(prepared_database(folder))}?timeout=20"
+            self._owner = {}  # The database moves with the folder, and a copy has its own.
+            self._client = client = MlflowClient(uri)
+            self.experiment = database_experiment(client, uri, folder.path, identity)
+            self._store = run_stores.DatabaseStore(client, self.experiment, uri)
         self._existing: dict[str, StoredRun] = {}
         for run in list(self._store.runs()):
             if self._existing.setdefault(run.key, run) is not run:
                 self._client.delete_run(run.id)
-
-    def _experiment(self, folder: Path, own_database: bool) -> str:
-        """Return the ID of the folder's experiment, which is made if need be.
-
-        MLflow stores artifact paths whole, so a folder that was moved gets a new experiment.
-        """
-        client, name = self._client, f"{slug(folder.name)}-{digest(str(folder))[:6]}"
-        if own_database:
-            for moved in client.search_experiments(filter_string="tags.orthoray = 'mirror'"):
-                if moved.name != name:
-                    client.delete_experiment(moved.experiment_id)
-        if (experiment := client.get_experiment_by_name(name)) is None:
-            artifacts = (folder / "mlflow-artifacts").as_uri() if own_database else None
-            tags = {"orthoray": "mirror", "mlflow.experimentKind": "custom_model_development"}
-            return str(client.create_experiment(name, artifacts, tags))
-        if experiment.lifecycle_stage == "deleted":
-            client.restore_experiment(experiment.experiment_id)
-        return str(experiment.experiment_id)
 
     def sync(self, tables: list[Table], files: list[Path], new_report: bool = False) -> None:
         """Bring the runs up to date. `new_report` replaces the report's even if it seems to be."""
@@ -200,14 +141,15 @@ class Mirror:
         self._save_view()
         for stale in self._existing.values():
             self._client.delete_run(stale.id)
+        if not self._is_on_server:
+            # MLflow keeps each database's engine for good, with a megabyte of compiled queries.
+            self._client._tracking_client.store.engine.clear_compiled_cache()
 
     def _sync_report(self, tables: list[Table], files: list[Path]) -> None:
         folder = self._analysis.results.folder
-        # A PDF holds its date; its PNG tells whether it changed.
-        content = digest([file_digest(path) for path in files if path.suffix != ".pdf"])
+        content = digest([file_digest(path) for path in files])
         if (run := self._current("report", content)) is None:
-            tags, name = {"orthoray.level": "report", KEY: "report"}, "Report: tables and figures"
-            run = self._client.create_run(self.experiment, tags=tags, run_name=name).info.run_id
+            run = self._new_report_run()
             for path in files:
                 inside = path.parent.relative_to(folder).name
                 self._client.log_artifact(run, str(path), inside or None)
@@ -231,6 +173,18 @@ class Mirror:
         view = "workflowType=machine_learning"
         links = " · ".join(f"[{title}]({place}/{path}?{view})" for title, path in pages.items())
         self._client.set_experiment_tag(self.experiment, "mlflow.note.content", links)
+
+    def _new_report_run(self) -> str:
+        tags = {"orthoray.level": "report", KEY: "report"} | self._owner
+        name = "Report: tables and figures"
+        run_id = str(self._client.create_run(self.experiment, tags=tags, run_name=name).info.run_id)
+        if not self._is_on_server:
+            # MLflow writes wherever the database says, and that may have come from a colleague.
+            artifacts = self._folder.path / ARTIFACTS / run_id / "artifacts"
+            self._folder.guarded.check_folder(artifacts)
+            if self._client.get_run(run_id).info.artifact_uri != artifacts.as_uri():
+                raise ValueError("the database puts artifacts outside the folder; move it away")
+        return run_id
 
     def _put(self, run: NewRun) -> str:
         content, before = digest([run.name, run.params, run.metrics]), self._existing.get(run.key)

@@ -12,8 +12,12 @@ from contextlib import suppress
 import psutil
 
 from orthoray.output.folder import OutputFolder
+from orthoray.report.database import database_of, uri_of
+from orthoray.report.mlflow_settings import mlflow_settings
 from orthoray.report.publishing import publish, runs_page, tracking_server
+from orthoray.support.credentials import masked, masked_addresses
 from orthoray.support.errors import InputError, RunError
+from orthoray.support.ownership import by_name
 
 _HOST = "127.0.0.1"
 _QUIET = {
@@ -29,23 +33,33 @@ def _listening(port: int) -> bool:
         return probe.connect_ex((_HOST, port)) == 0
 
 
+def _server_command(folder: OutputFolder, port: int) -> list[str]:
+    with mlflow_settings():
+        database = database_of(folder)
+    uploads = folder.path / "mlartifacts"  # For experiments that a user makes through the server.
+    folder.guarded.check(database, by_name)
+    folder.guarded.check_folder(uploads)
+    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port)]
+    command += ["--workers", "1", "--backend-store-uri", uri_of(database)]
+    return [*command, "--artifacts-destination", uploads.as_uri()]
+
+
 def serve(folder: OutputFolder, port: int, browser: bool) -> None:
     """Print the address of the runs table, and serve it until interrupted."""
     publish(folder)
     if (page := runs_page(folder)) is None:
         raise RunError("MLflow does not hold these results; see the message above")
     if server := tracking_server():
-        print(f"MLFLOW_TRACKING_URI is set, so the runs are at {server.rstrip('/')}{page}")
+        address = masked_addresses(server).rstrip("/")
+        print(f"MLFLOW_TRACKING_URI is set, so the runs are at {address}{page}")
         return
     if _listening(port):
         raise InputError(f"--port: {port} is in use; pick another")
-    from orthoray.report.tracking import database_uri
-
-    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port)]
-    command += ["--workers", "1", "--backend-store-uri", database_uri(folder.path)]
-    with tempfile.TemporaryFile("w+") as log:
+    command = _server_command(folder, port)
+    # The server imports modules from its working directory, so that is an empty one.
+    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(
-            command, env=os.environ | _QUIET, cwd=folder.path, stdout=log, stderr=log
+            command, env=os.environ | _QUIET, cwd=empty, stdout=log, stderr=log
         )
         try:
             while process.poll() is None and not _listening(port):
@@ -56,7 +70,7 @@ def serve(folder: OutputFolder, port: int, browser: bool) -> None:
                     webbrowser.open(f"http://{_HOST}:{port}{page}")
             process.wait()
             log.seek(0)
-            raise RunError(f"the MLflow server stopped:\n{log.read()[-2000:]}")
+            raise RunError(f"the MLflow server stopped:\n{masked(log.read())[-2000:]}")
         except KeyboardInterrupt:
             return
         finally:

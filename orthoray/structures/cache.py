@@ -6,6 +6,7 @@ labels take no time.
 """
 
 import hashlib
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -23,9 +24,12 @@ from orthoray.corpus.sentence import Sentence
 from orthoray.structures import lexical, registry, wordnet
 from orthoray.structures.objective import LABEL, readout_of
 from orthoray.structures.open_wordnet import OpenWordnet
-from orthoray.support.files import cache_root, digest, file_digest, write
+from orthoray.support.errors import InputError
+from orthoray.support.files import cache_root, digest, file_digest
+from orthoray.support.ownership import Recogniser, by_name, first_bytes, guarded_cache
 
 FORMAT = 1
+_HEADER = re.compile(rb'\{"__metadata__":\{(("format":"1"|"digest":"[0-9a-f]{16}"),?){2}\}')
 
 Gold = dict[str, NDArray[np.float32]]
 """One objective's packed targets, per split."""
@@ -73,13 +77,14 @@ class GoldCache:
         except (OSError, SafetensorError, TypeError):
             return None
         with suppress(OSError):
-            path.touch()  # Its date tells when it was last used.
+            guarded_cache().touch(path, by_name)  # Its date tells when it was last used.
         return gold
 
     @staticmethod
     def write(path: Path, gold: Gold) -> None:
-        with suppress(OSError):  # A job loses only time without it.
-            write(path, save(gold, {"format": str(FORMAT), "digest": digest_arrays(gold.values())}))
+        content = save(gold, {"format": str(FORMAT), "digest": digest_arrays(gold.values())})
+        with suppress(OSError, InputError):  # A job loses only time without it.
+            guarded_cache().write(path, content, by_name)
 
 
 @cache
@@ -87,12 +92,28 @@ def _source_digest() -> str:
     return digest([file_digest(p) for p in sorted(Path(structures.__file__).parent.glob("*.py"))])
 
 
+def _holds_targets(path: Path) -> bool:
+    return bool(_HEADER.match(first_bytes(path, 128), 8))
+
+
+def _stored_files() -> dict[Path, Recogniser]:
+    """Return orthoray's files under gold/, which may hold a user's too, and how each is known."""
+    key = "[0-9a-f]" * 16
+    kinds = {f"{key}.safetensors": _holds_targets, f"nltk-{key}.json": wordnet.is_search_path_memo}
+    return {
+        path: is_ours
+        for pattern, is_ours in kinds.items()
+        for path in cache_root().glob(f"gold/{pattern}")
+        if guarded_cache().owns(path, is_ours)
+    }
+
+
 def stored_bytes() -> int:
-    return sum(path.stat().st_size for path in cache_root().glob("gold/*"))
+    return sum(path.stat().st_size for path in _stored_files())
 
 
 def prune(idle_days: float) -> None:
     """Remove the targets that no job has used for so long. A running job has its own in memory."""
-    for path in list(cache_root().glob("gold/*")):
+    for path, is_ours in _stored_files().items():
         if time.time() - path.stat().st_mtime >= idle_days * 86_400:
-            path.unlink(missing_ok=True)
+            guarded_cache().remove(path, is_ours)

@@ -13,14 +13,16 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from orthoray.support.documents import read_json, write_json
-from orthoray.support.downloads import download
+from orthoray.support.documents import is_document, json_text, read_json
+from orthoray.support.downloads import discard, download
 from orthoray.support.errors import InputError, first_line
-from orthoray.support.files import cache_root, digest, file_digest, remove
+from orthoray.support.files import cache_root, digest, file_digest
+from orthoray.support.ownership import by_name, guarded_cache
 
 URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip"
 _ZIPPED = "corpora/wordnet.zip/wordnet/"
 _FORMAT = 1
+_MEMO = {"folders": list[str]}
 POS = {"NOUN": "n", "VERB": "v"}
 
 
@@ -119,13 +121,17 @@ def _search_path() -> list[str]:
     own = str(cache_root() / "nltk_data")
     if "nltk" in sys.modules:  # The caller may have added folders.
         return list(dict.fromkeys([*map(str, sys.modules["nltk"].data.path), own]))
-    if (stored := read_json(memo, _FORMAT, {"folders": list[str]})) is None:
+    if (stored := read_json(memo, _FORMAT, _MEMO)) is None:
         import nltk
 
         stored = {"format": _FORMAT, "folders": list(map(str, nltk.data.path))}
-        with suppress(OSError):
-            write_json(memo, stored)
+        with suppress(OSError, InputError):
+            guarded_cache().write(memo, json_text(stored), by_name)
     return list(dict.fromkeys([*stored["folders"], own]))
+
+
+def is_search_path_memo(path: Path) -> bool:
+    return is_document(path, _FORMAT, _MEMO)
 
 
 def locate() -> Any:
@@ -145,8 +151,10 @@ def locate() -> Any:
                 path.chmod(mode & ~0o022)
         nltk.data.path[:] = [*others, str(own)]  # NLTK reads only below these folders.
         return nltk.data.find(_ZIPPED, [str(own)])
+    except InputError:
+        raise
     except (ValueError, OSError, LookupError, BadZipFile) as error:
-        remove(archive.with_name("files.json"))  # What came may be a proxy's page.
+        discard(archive.parent)  # What came may be a proxy's page.
         cause = (
             "NLTK cannot read what came" if isinstance(error, LookupError) else first_line(error)
         )

@@ -10,10 +10,15 @@ from orthoray.support.errors import InputError
 from orthoray.support.files import digest, write
 
 
-def write_json(path: Path, document: Mapping[str, object]) -> None:
+def json_text(document: Mapping[str, object]) -> str:
+    """Return the document as it is stored, with its checksum."""
     content = {key: value for key, value in document.items() if key != "checksum"}
     content["checksum"] = digest(content)
-    write(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def write_json(path: Path, document: Mapping[str, object]) -> None:
+    write(path, json_text(document))
 
 
 def read_json(path: Path, newest_format: int, types: Mapping[str, object]) -> Any:
@@ -21,6 +26,8 @@ def read_json(path: Path, newest_format: int, types: Mapping[str, object]) -> An
 
     A document without a checksum is held against `types`, the type under each key that it needs.
     """
+    if not path.is_file():  # A link to a device would be read for ever.
+        return None
     try:
         document = json.loads(path.read_bytes())
         checksum = document.pop("checksum", None)
@@ -30,12 +37,21 @@ def read_json(path: Path, newest_format: int, types: Mapping[str, object]) -> An
             for key, kind in types.items() if checksum is None else ():
                 _validator(kind).validate_python(document[key])
             return document
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
     raise InputError(
         f"{path}: has format {document['format']}, and this orthoray reads up to "
         f"{newest_format}; upgrade orthoray"
     )
+
+
+def is_document(path: Path, newest_format: int, types: Mapping[str, object]) -> bool:
+    """Return whether the file is a whole document with these keys, in a format that is known."""
+    try:
+        document = read_json(path, newest_format, types)
+    except InputError:
+        return False
+    return document is not None and types.keys() <= document.keys()
 
 
 @cache

@@ -4,12 +4,15 @@ import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from filelock import FileLock
-
-from orthoray.support.documents import read_json, write_json
+from orthoray.support.documents import json_text, read_json
 from orthoray.support.files import file_digest
+from orthoray.support.ownership import by_name, guarded_cache, never, starting_with
+from orthoray.support.process_settings import log_level
 
 _FORMAT = 1
+_MANIFEST = "files.json"
+"""The checksum of each file that orthoray has fetched into the folder. Any other is a user's."""
+_is_manifest = starting_with(b'{\n "format": 1,\n "files": {')
 
 
 def download(
@@ -21,15 +24,40 @@ def download(
     """
     import pooch
 
-    pooch.get_logger().setLevel(logging.WARNING)
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
-        stored = read_json(folder / "files.json", _FORMAT, {"files": dict[str, str]})
-        checksums = stored["files"] if stored and stored["files"] else listing()
-        for file, checksum in checksums.items():
-            if checksum is None:  # Nothing vouches for what is there.
-                (folder / file).unlink(missing_ok=True)
-            pooch.retrieve(url_of(file), checksum, fname=file, path=folder)
-        files = {file: file_digest(folder / file) for file in checksums}
-        write_json(folder / "files.json", {"format": _FORMAT, "files": files})
-    return [folder / file for file in sorted(files)]
+    cache = guarded_cache()
+    with cache.lock(folder / ".lock"), log_level(pooch.get_logger(), logging.WARNING):
+        cache.remove_partial(folder)
+        fetched_before = _manifest(folder)
+        checksums = dict(fetched_before or listing())
+        wanted = [file for file in checksums if not _has_checksum(folder / file, checksums[file])]
+        if wanted:
+            cache.check(folder / _MANIFEST, _is_manifest)
+            is_ours = by_name if fetched_before else never
+            with cache.scratch(folder / "download") as scratch:
+                for file in wanted:
+                    pooch.retrieve(url_of(file), checksums[file], fname=file, path=scratch)
+                    checksums[file] = file_digest(scratch / file)
+                for file in wanted:
+                    cache.move_in(scratch / file, folder / file, is_ours)
+            manifest = json_text({"format": _FORMAT, "files": checksums})
+            cache.write(folder / _MANIFEST, manifest, _is_manifest)
+    return [folder / file for file in sorted(checksums)]
+
+
+def discard(folder: Path) -> None:
+    """Remove what `download` fetched into the folder, so that the next call starts afresh."""
+    cache = guarded_cache()
+    for file, checksum in _manifest(folder).items():
+        if _has_checksum(folder / file, checksum):
+            cache.remove(folder / file, by_name)
+    cache.remove(folder / _MANIFEST, _is_manifest)
+
+
+def _manifest(folder: Path) -> dict[str, str]:
+    stored = read_json(folder / _MANIFEST, _FORMAT, {"files": dict[str, str]})
+    files = stored["files"] if stored else {}
+    return {name: checksum for name, checksum in files.items() if Path(name).name == name}
+
+
+def _has_checksum(path: Path, checksum: str | None) -> bool:
+    return path.is_file() and file_digest(path) == checksum

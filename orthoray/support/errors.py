@@ -3,8 +3,17 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from orthoray.support.credentials import masked, masked_addresses
 
-class InputError(ValueError):
+
+class _MaskedError(Exception):
+    """An error whose message may quote an address, and never shows the password in it."""
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(masked_addresses(a) if isinstance(a, str) else a for a in arguments))
+
+
+class InputError(_MaskedError, ValueError):
     """Bad input. The message names the place and the fix; the command line exits with 2."""
 
 
@@ -17,10 +26,10 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Return a library's exception, short enough to quote inside a message."""
-    lines = str(error).strip().splitlines()
+    """Return a library's exception without credentials, short enough to quote in a message."""
+    lines = masked(str(error)).strip().splitlines()
     return lines[0] if lines else type(error).__name__
 
 
-class RunError(RuntimeError):
+class RunError(_MaskedError, RuntimeError):
     """The run could not go on. What had finished is kept; the command line exits with 1."""

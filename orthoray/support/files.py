@@ -13,13 +13,30 @@ from pathlib import Path
 from platformdirs import user_cache_path
 from rich import filesize
 
+from orthoray.support.errors import InputError
+
 AnyPath = str | os.PathLike[str]
-PARTIAL = ".partial-"
+PARTIAL_PATTERN = f".partial-{'[0-9a-f]' * 8}-*"
+"""The names of files and folders that are still being written."""
+# `pathlib` turns the two slashes of an address into one.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.:_-]+:)(?:/+|$)")
+
+
+def local_path(path: AnyPath, option: str) -> Path:
+    """Return the path with `~` expanded, or raise InputError if it is a URL."""
+    if scheme := _URL.match(os.fspath(path)):
+        address = f"{scheme[1]}//{os.fspath(path)[scheme.end() :]}"
+        raise InputError(
+            f"{option}: {address} is a URL; give a path on this machine, such as that of a "
+            "mounted disk"
+        )
+    return Path(path).expanduser()
 
 
 def cache_root() -> Path:
     """Return the folder for embeddings and downloads."""
-    return Path(os.environ.get("ORTHORAY_CACHE") or user_cache_path("orthoray")).expanduser()
+    chosen = os.environ.get("ORTHORAY_CACHE") or user_cache_path("orthoray")
+    return local_path(chosen, "ORTHORAY_CACHE")
 
 
 def digest(value: object) -> str:
@@ -41,35 +58,26 @@ def size_text(count: float) -> str:
     return filesize.decimal(round(count))
 
 
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file or folder, and rename it to `path` if the block succeeds."""
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """Yield an unused hidden path beside `path`, and remove whatever is left there at the end."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield scratch
-        if scratch.is_dir():
-            remove(path)  # A rename replaces a file, but not a folder with files in it.
-        scratch.replace(path)
     finally:
-        remove(scratch)
-
-
-def remove_partial(folder: Path) -> None:
-    """Clear what a killed writer left. The caller must hold the folder's lock."""
-    name = f"{PARTIAL}{'[0-9a-f]' * 8}-*"
-    for pattern in (name, f"*/{name}"):
-        for path in list(folder.glob(pattern)):
-            remove(path)
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+        else:
+            scratch.unlink(missing_ok=True)
 
 
 def write(path: Path, content: str | bytes) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+    """Write a file whole or not at all, whatever is there. `GuardedFolder.write` looks first."""
+    with scratch_beside(path) as scratch:
+        scratch.write_bytes(as_bytes(content))
+        scratch.replace(path)

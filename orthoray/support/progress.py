@@ -8,13 +8,15 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from orthoray.support.credentials import masked_addresses
+
 _SECONDS_BETWEEN_LINES = 15
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(message: str) -> None:
-    console.print(message)
+    console.print(masked_addresses(message))
 
 
 def duration(seconds: float) -> str:

@@ -14,7 +14,6 @@ from orthoray.output.folder import OutputFolder
 from orthoray.output.results import collect
 from orthoray.report.figures import by_layer
 from orthoray.support.documents import read_json, write_json
-from orthoray.support.files import remove_partial
 from tests.helpers import mlflow_runs, numbers
 
 DAMAGE = st.tuples(
@@ -122,5 +121,5 @@ def test_a_changed_format_number_is_damage_and_not_a_newer_format(tmp_path):
 def test_only_our_own_partial_files_are_cleared(tmp_path):
     for name in (".partial-notes", ".partial-0123abcd-job.json"):
         (tmp_path / name).touch()
-    remove_partial(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == [".partial-notes"]
+    with OutputFolder(tmp_path).locked():
+        assert [path.name for path in tmp_path.glob(".partial-*")] == [".partial-notes"]

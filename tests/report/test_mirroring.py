@@ -8,8 +8,8 @@ import pandas as pd
 import psutil
 
 from orthoray.output.folder import OutputFolder
-from orthoray.report import tracking
 from orthoray.report.background import refreshing
+from orthoray.report.database import empty_database
 from orthoray.report.run_stores import DatabaseStore, NewRun, ServerStore
 from orthoray.report.tracking import MlflowClient, database_uri
 from tests.helpers import wait_for
@@ -39,7 +39,7 @@ def test_the_bulk_store_writes_the_rows_that_mlflows_client_does(tmp_path):
     run, found = NewRun("key", "λ's run", {"layer": "2"}, metrics, {"mlflow.parentRunId": "p"}), []
     for folder in (tmp_path / "client", tmp_path / "bulk"):
         folder.mkdir()
-        shutil.copy(tracking._empty_database(), folder)
+        (folder / "mlflow.db").write_bytes(empty_database())
         client = MlflowClient(uri := database_uri(folder))
         experiment = client.create_experiment("one", (tmp_path / "artifacts").as_uri())
         stores = ServerStore(client, experiment), DatabaseStore(client, experiment, uri)

@@ -12,6 +12,7 @@ from typing import Any
 from orthoray.plan.costs import CostEstimate
 from orthoray.support.errors import InputError, RunError, first_line
 from orthoray.support.logs import log_level
+from orthoray.sweep.cluster.import_path import job_config
 from orthoray.sweep.cluster.local_ray import environment, private_home, quiet
 from orthoray.sweep.cluster.reaper import reaper
 from orthoray.sweep.cluster.signals import own_signal_handlers
@@ -120,7 +121,7 @@ def _init(address: str, variables: dict[str, str], **options: Any) -> None:
 
     options |= {"log_to_driver": False, "logging_level": logging.ERROR}
     with own_signal_handlers():
-        ray.init(address, runtime_env={"env_vars": variables}, **options)
+        ray.init(address, runtime_env={"env_vars": variables}, job_config=job_config(), **options)
 
 
 def _local_resources(costs: CostEstimate) -> dict[str, Any]:

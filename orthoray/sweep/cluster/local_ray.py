@@ -7,29 +7,17 @@ runs, even with usage statistics and the dashboard off.
 import os
 import secrets
 import site
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from orthoray.support.files import cache_root, write
+from orthoray.support.files import cache_root
+from orthoray.support.ownership import guarded_cache, never
+from orthoray.support.process_settings import environment as environment
 
 # Ray reads its token once per process, so every local Ray of this process gets the same one.
 _TOKEN = secrets.token_hex(32)
 _BIND_ALL = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-
-
-@contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 @contextmanager
@@ -73,8 +61,8 @@ def private_home() -> Iterator[dict[str, str]]:
     variables that give workers the real HOME back.
     """
     real = {"HOME": str(Path.home())}
-    home = cache_root().absolute() / "ray-home"
-    write(home / "ray_bootstrap_config.yaml", "{}\n")
+    home = cache_root() / "ray-home"
+    guarded_cache().write(home / "ray_bootstrap_config.yaml", "{}\n", never)
     # The user base lets workers find packages that came by `pip install --user`.
-    with environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+    with environment({"HOME": str(home.absolute()), "PYTHONUSERBASE": site.getuserbase()}):
         yield real

@@ -1,0 +1,148 @@
+"""The files that are derived from the trials: CSV files, tables, figures and the report.
+
+Their names are ordinary ones, which a user's file may have too. So `.written.json` lists each one
+that orthoray has written, with its checksum. A listed file that has changed since is set aside
+before it is replaced, because it may hold a user's edits. A file that is not listed is a user's.
+"""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from orthoray.support.documents import json_text, read_json
+from orthoray.support.files import as_bytes, file_digest
+from orthoray.support.ownership import GuardedFolder, by_name
+from orthoray.support.progress import say
+from orthoray.support.spreadsheets import table_starting_with
+
+LEDGER = ".written.json"
+STAMP = ".report.json"
+"""What the report was last drawn from. A folder without a ledger lists the report's files here."""
+DATABASE = "mlflow.db"
+RESULT_FILES = {
+    "results.csv": ["trial", "kind", "objectives"],
+    "summary.csv": ["kind", "objectives", "solver"],
+    "overlap.csv": ["trial", "kind", "objectives"],
+    "baselines.csv": ["treebank", "split", "objective", "baseline"],
+}
+"""The tables of `Results`, with their first columns."""
+MAIN_FILES = (*RESULT_FILES, "comparisons.csv", "similarity.csv", "report.html")
+"""A report cannot do without these, so another file in the place of one is refused."""
+_FORMAT = 1
+_ANY_CONTENT = "*"
+"""In place of a checksum, for a file that changes by other means or was listed without one."""
+
+
+class DerivedFiles:
+    """An output folder's ledger, and the changes that it allows. Hold the report's lock."""
+
+    def __init__(self, guarded: GuardedFolder) -> None:
+        self._guarded = guarded
+        self._root = guarded.root
+        stored = read_json(self._root / LEDGER, _FORMAT, {"files": dict[str, list[str]]})
+        listed = stored["files"] if stored else _listed_by_stamp(self._root)
+        self._is_list_lost: bool = stored.get("lost", False) if stored else listed is None
+        """After a copy without the hidden files, any file may be ours, until the next report."""
+        self._checksums: dict[str, list[str]] = listed or {}
+
+    @staticmethod
+    def start(guarded: GuardedFolder) -> None:
+        """Give a new output folder its ledger, which lists nothing yet."""
+        guarded.write(guarded.root / LEDGER, json_text({"format": _FORMAT, "files": {}}), by_name)
+
+    def is_listed(self, path: Path) -> bool:
+        return self._is_list_lost or self._name(path) in self._checksums
+
+    def is_unchanged(self, path: Path) -> bool:
+        checksums = self._checksums.get(self._name(path), [])
+        return _ANY_CONTENT in checksums or self._has_listed_checksum(path)
+
+    def present(self) -> list[Path]:
+        """Return the report's files that are in the folder, changed or not."""
+        paths = [*(self._root / name for name in MAIN_FILES), *self._tables_and_figures()]
+        return [path for path in paths if self._guarded.owns(path, self.is_listed)]
+
+    def check(self) -> None:
+        """Raise InputError if a link or a user's file is in the place of a main file."""
+        for name in MAIN_FILES:
+            self._guarded.check(self._root / name, self.is_listed)
+
+    def write(self, contents: Mapping[str, str | bytes]) -> list[Path]:
+        """Write files by their names, and return the paths of those that now have that content."""
+        encoded = {name: as_bytes(content) for name, content in contents.items()}
+        checksums = {name: hashlib.sha256(content).hexdigest() for name, content in encoded.items()}
+        written = [name for name in encoded if self._make_room(name, checksums[name])]
+        # Both checksums are listed meanwhile, so that a kill leaves no file unaccounted for.
+        self._list({name: [*self._checksums.get(name, []), checksums[name]] for name in written})
+        for name in written:
+            self._guarded.write(self._root / name, encoded[name], self.is_unchanged)
+        self._list({name: [checksums[name]] for name in written})
+        return [self._root / name for name in written]
+
+    def claim(self, name: str) -> None:
+        """List a file that another program keeps changing, unless a user's has its name."""
+        self._guarded.check(self._root / name, self.is_listed)
+        self._list({name: [_ANY_CONTENT]})
+
+    def remove_outdated(self, current: Collection[Path]) -> None:
+        """End a report: remove the other tables and figures that are as orthoray wrote them."""
+        for path in self._tables_and_figures():
+            if path not in current:
+                self._guarded.remove(path, self._has_listed_checksum)
+        listed = self._checksums.items()
+        remaining = {name: sums for name, sums in listed if (self._root / name).exists()}
+        if self._is_list_lost:
+            remaining[DATABASE] = [_ANY_CONTENT]
+        self._is_list_lost = False
+        self._save(remaining)
+
+    def _make_room(self, name: str, checksum: str) -> bool:
+        """Return whether the file may be written, after setting a changed one aside."""
+        path = self._root / name
+        if self._guarded.may_write(path, lambda _: file_digest(path) == checksum):
+            return True
+        if name not in MAIN_FILES and not self._guarded.may_write(path, self.is_listed):
+            self._guarded.check_folder(path.parent)
+            say(f"{path} is not from orthoray, and stays. report.html shows what would be there.")
+            return False
+        self._guarded.check(path, self.is_listed)
+        if not self.is_unchanged(path):
+            aside = self._guarded.set_aside(path, "changed")
+            say(f"{path} had changed, and is written again. The old file is now {aside.name}.")
+        return True
+
+    def _tables_and_figures(self) -> list[Path]:
+        return sorted([*self._root.glob("tables/*"), *self._root.glob("figures/*")])
+
+    def _has_listed_checksum(self, path: Path) -> bool:
+        checksums = self._checksums.get(self._name(path), [])
+        return bool(checksums) and file_digest(path) in checksums
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()
+
+    def _list(self, checksums: Mapping[str, list[str]]) -> None:
+        listed = self._checksums | {name: sorted(set(sums)) for name, sums in checksums.items()}
+        if listed != self._checksums:
+            self._save(listed)
+
+    def _save(self, checksums: dict[str, list[str]]) -> None:
+        ledger = {"format": _FORMAT, "files": checksums, "lost": self._is_list_lost}
+        self._guarded.write(self._root / LEDGER, json_text(ledger), by_name)
+        self._checksums = checksums
+
+
+def _listed_by_stamp(folder: Path) -> dict[str, list[str]] | None:
+    """Return the ledger of a folder that a release without ledgers wrote, or None if it is lost.
+
+    Such a release listed neither the tables of `Results` nor MLflow's database.
+    """
+    stamp = read_json(folder / STAMP, 1, {"files": list[str]})
+    if stamp is None:
+        return None
+    checksums = stamp.get("digests", {})
+    listed = {name: [checksums.get(name, _ANY_CONTENT)] for name in stamp["files"]}
+    for name, columns in RESULT_FILES.items():
+        if (folder / name).is_file() and table_starting_with(columns)(folder / name):
+            listed[name] = [_ANY_CONTENT]
+    return listed | {DATABASE: [_ANY_CONTENT]}
