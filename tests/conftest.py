@@ -10,7 +10,8 @@ import pytest
 from hypothesis import settings
 
 from orthoray.corpus.grammar import generate_conllu
-from orthoray.sweep.cluster.local_ray import environment, private_home, quiet
+from orthoray.support.process_settings import environment
+from orthoray.sweep.cluster.local_ray import private_home, quiet
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

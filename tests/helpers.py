@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+from orthoray.support.documents import json_text
 from orthoray.sweep.worker import trial_data
 
 ROOT = Path(__file__).parents[1]
@@ -87,3 +88,8 @@ def splits_of(state, layer, device="cpu"):
     return trial_data(
         torch.device(device), uuid.uuid4().hex, dataset.targets.corpus, dataset.read(layer), None
     ).splits
+
+
+def write_json(path, document):
+    """Write a document with the checksum that orthoray would give it."""
+    path.write_text(json_text(document))

@@ -11,7 +11,7 @@ from unittest.mock import patch
 from orthoray.support.credentials import masked_log
 from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import digest, file_digest, slug
-from orthoray.support.logs import log_level
+from orthoray.support.process_settings import log_level
 
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.codes", "*.tiktoken")
 # In order of preference: a repository often holds the same weights in both forms.
@@ -102,6 +102,7 @@ def _download(name: str, revision: str | None, patterns: list[str], dry_run: boo
     from huggingface_hub import constants, snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    unmatched_patterns = logging.getLogger(snapshot_download.__module__)  # It warns of those.
     wants_telemetry = (
         "HF_HUB_DISABLE_TELEMETRY" in os.environ and not constants.HF_HUB_DISABLE_TELEMETRY
     )
@@ -109,7 +110,7 @@ def _download(name: str, revision: str | None, patterns: list[str], dry_run: boo
         with (
             patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", not wants_telemetry),
             disable_progress_bars(),
-            log_level(snapshot_download.__module__, logging.ERROR),  # On unmatched patterns.
+            log_level(unmatched_patterns, logging.ERROR),
             masked_log("huggingface_hub"),  # Its retries print HF_ENDPOINT, password and all.
         ):
             return snapshot_download(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from orthoray.embeddings.alignment import Aligner
 from orthoray.embeddings.source import ModelOptions, Shape
 from orthoray.support.errors import InputError, first_line, unknown
-from orthoray.support.logs import log_level
+from orthoray.support.process_settings import log_level
 
 if TYPE_CHECKING:
     from orthoray.embeddings.placement import Placement
@@ -35,7 +35,7 @@ def quietly() -> Iterator[None]:
 
     usual = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     try:
-        with log_level("transformers", logging.ERROR):
+        with log_level(logging.getLogger("transformers"), logging.ERROR):
             yield
     finally:
         set_tqdm_hook(usual)

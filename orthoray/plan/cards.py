@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orthoray.embeddings.source import WEIGHTS_SHARE
-from orthoray.support.documents import read_json, write_json
+from orthoray.support.documents import json_text, read_json
 from orthoray.support.files import cache_root
+from orthoray.support.ownership import guarded_cache
 
 _FORMAT = 1
 
@@ -41,10 +42,15 @@ def _path() -> Path:
 
 
 def save_card(card: Card) -> None:
-    write_json(_path(), {"format": _FORMAT, "card": card._asdict()})
+    text = json_text({"format": _FORMAT, "card": card._asdict()})
+    guarded_cache().write(_path(), text, lambda _: _measured_card() is not None)
+
+
+def _measured_card() -> Card | None:
+    stored = read_json(_path(), _FORMAT, {"card": Card})
+    return Card(**stored["card"]) if stored else None
 
 
 def card_to_price() -> Card:
     """Return the card that `orthoray doctor` measured last, or else the modelled H100."""
-    stored = read_json(_path(), _FORMAT, {"card": Card})
-    return Card(**stored["card"]) if stored else H100
+    return _measured_card() or H100

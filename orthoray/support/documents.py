@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orthoray.support.errors import InputError
-from orthoray.support.files import digest, write
+from orthoray.support.files import digest
 
 
 def json_text(document: Mapping[str, object]) -> str:
@@ -15,10 +15,6 @@ def json_text(document: Mapping[str, object]) -> str:
     content = {key: value for key, value in document.items() if key != "checksum"}
     content["checksum"] = digest(content)
     return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
-
-
-def write_json(path: Path, document: Mapping[str, object]) -> None:
-    write(path, json_text(document))
 
 
 def read_json(path: Path, newest_format: int, types: Mapping[str, object]) -> Any:

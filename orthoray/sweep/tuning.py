@@ -22,7 +22,7 @@ from orthoray.plan.state import JobState
 from orthoray.plan.trials import Search
 from orthoray.probes.settings import Settings
 from orthoray.support.devices import DeviceFaultError, raise_if_broken
-from orthoray.support.logs import log_level
+from orthoray.support.process_settings import log_level
 from orthoray.support.progress import say
 from orthoray.sweep.cluster.connection import RETRIES
 from orthoray.sweep.faults import Gpu
@@ -145,7 +145,7 @@ def run_search(
     search: Search, state: JobState, layer: Layer, pool: Pool, recorder: Recorder
 ) -> None:
     """Settle the open candidates. The lowest λ, which the others are held against, has run."""
-    with log_level("ray.tune", logging.CRITICAL), registry() as name:
+    with log_level(logging.getLogger("ray.tune"), logging.CRITICAL), registry() as name:
         collector = _Collector(search, state, recorder, pool, name)
         collector.publish_settled()
         publish(name, "layer", layer.arguments(search.candidates[0].settings))

@@ -24,7 +24,7 @@ from orthoray.plan.execution import Execution
 from orthoray.plan.gpu_timing import gpu_estimate
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import principal_axes
-from orthoray.sweep.cluster.local_ray import environment
+from orthoray.support.process_settings import environment
 from orthoray.sweep.stacks import TrialData, run_stack
 from tests.benchmarks.jobs import QUICK, trial_seconds
 from tests.helpers import ROOT, splits_of

@@ -13,8 +13,8 @@ import orthoray
 from orthoray.output.folder import OutputFolder
 from orthoray.output.results import collect
 from orthoray.report.figures import by_layer
-from orthoray.support.documents import read_json, write_json
-from tests.helpers import mlflow_runs, numbers
+from orthoray.support.documents import read_json
+from tests.helpers import mlflow_runs, numbers, write_json
 
 DAMAGE = st.tuples(
     st.sampled_from(["flip", "flip", "cut", "zero"]), st.floats(0, 0.999), st.integers(0, 7)

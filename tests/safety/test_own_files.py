@@ -11,9 +11,8 @@ from safetensors.numpy import save_file
 
 import orthoray
 from orthoray.corpus import releases
-from orthoray.support.documents import write_json
 from orthoray.sweep.cluster.local_ray import private_home
-from tests.helpers import ROOT, serving
+from tests.helpers import ROOT, serving, write_json
 from tests.safety.folders import link, mine, state_of
 
 HASH = "0123456789abcdef"
@@ -190,7 +189,7 @@ def test_saving_a_probe_replaces_only_a_probe(study, tmp_path, name):
 def test_no_other_module_removes_renames_or_overwrites():
     """`support/ownership.py` is the one place. It has `support/files.py` do the writing."""
     methods = {"unlink", "rmdir", "rmtree", "touch", "write_bytes", "write_text"}
-    functions = {"write", "write_json", "scratch_beside", "FileLock", "os.remove", "os.replace"}
+    functions = {"write", "scratch_beside", "FileLock", "os.remove", "os.replace"}
     functions |= {"os.rename", "shutil.move", "shutil.copy", "shutil.copyfile", "shutil.copytree"}
     allowed = {f"support/{name}.py" for name in ("ownership", "files", "documents")}
     found = []

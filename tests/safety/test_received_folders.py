@@ -13,9 +13,8 @@ import pytest
 import orthoray
 from orthoray.output.folder import OutputFolder
 from orthoray.report.background import refreshing
-from orthoray.support.documents import write_json
 from orthoray.support.files import file_digest
-from tests.helpers import wait_for
+from tests.helpers import wait_for, write_json
 from tests.safety.folders import link, mine, plant_modules, state_of
 
 pytestmark = pytest.mark.usefixtures("no_figures")

@@ -11,9 +11,9 @@ from typing import Any
 
 from orthoray.plan.costs import CostEstimate
 from orthoray.support.errors import InputError, RunError, first_line
-from orthoray.support.logs import log_level
+from orthoray.support.process_settings import environment, log_level
 from orthoray.sweep.cluster.import_path import job_config
-from orthoray.sweep.cluster.local_ray import environment, private_home, quiet
+from orthoray.sweep.cluster.local_ray import private_home, quiet
 from orthoray.sweep.cluster.reaper import reaper
 from orthoray.sweep.cluster.signals import own_signal_handlers
 
@@ -88,7 +88,7 @@ def _driver() -> Iterator[None]:
         import ray
 
         undo.enter_context(environment({"PYTHONBREAKPOINT": os.getenv("PYTHONBREAKPOINT", "")}))
-        undo.enter_context(log_level("ray", logging.ERROR))
+        undo.enter_context(log_level(logging.getLogger("ray"), logging.ERROR))
         if not faulthandler.is_enabled():
             undo.callback(faulthandler.disable)
         try:

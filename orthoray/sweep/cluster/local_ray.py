@@ -13,7 +13,7 @@ from pathlib import Path
 
 from orthoray.support.files import cache_root
 from orthoray.support.ownership import guarded_cache, never
-from orthoray.support.process_settings import environment as environment
+from orthoray.support.process_settings import environment
 
 # Ray reads its token once per process, so every local Ray of this process gets the same one.
 _TOKEN = secrets.token_hex(32)

@@ -13,8 +13,11 @@ from orthoray.plan.costs import GpuMemory
 from orthoray.plan.execution import Execution
 from orthoray.support.errors import InputError
 from orthoray.support.threads import in_background
+from orthoray.sweep import worker
+from orthoray.sweep.faults import Gpu
+from orthoray.sweep.gpu_workers import Greeting
 from orthoray.sweep.pool import Pool
-from orthoray.sweep.worker import Setup, gpu_memory_task
+from orthoray.sweep.worker import Setup
 from tests.helpers import ROOT, without_ray
 
 MEETING = """
@@ -49,13 +52,27 @@ def test_tasks_on_two_layers_run_at_once_in_their_store_and_at_the_drivers_prior
     assert "[True, True]" in done.stdout, done.stderr
 
 
+def pool_with_a_card(monkeypatch, execution, own_ray, card_bytes):
+    """A pool on one node, whose worker has tried the card."""
+    pool = Pool(execution, own_ray, GpuMemory(1, 1, 3), lambda: None)
+    monkeypatch.setattr(pool, "_nodes", lambda: [{"Resources": {"CPU": 16, "GPU": 1}}])
+    monkeypatch.setattr(pool, "_start_one_worker_a_card", lambda: None)
+    gpu = Gpu(*["here"] * len(Gpu._fields))
+    pool._gpu_workers.greetings[gpu] = Greeting(gpu, card_bytes, None if card_bytes else "no CUDA")
+    return pool
+
+
 @pytest.mark.parametrize(("own_ray", "gpu"), [(True, {}), (False, {"GPU": 0.3333})])
 def test_a_gpu_that_torch_cannot_use_is_given_up_only_on_our_own_ray(own_ray, gpu, monkeypatch):
-    pool = Pool(Execution(), own_ray, GpuMemory(1, 1, 3), lambda: None)
-    monkeypatch.setattr(pool, "_nodes", lambda: [{"Resources": {"CPU": 16, "GPU": 1}}])
-    monkeypatch.setattr(pool, "_measure_gpus", list)
-    assert pool.resources() == {"CPU": 1} | gpu
+    pool = pool_with_a_card(monkeypatch, Execution(), own_ray, card_bytes=0)
+    assert (pool.on_gpus(), pool.resources()) == (not own_ray, {"CPU": 1} | gpu)
     assert (pool.slots(), pool.stack_room() > 0) == ((16, False) if own_ray else (3, True))
+
+
+def test_device_cuda_is_refused_where_torch_can_use_no_card(monkeypatch):
+    pool = pool_with_a_card(monkeypatch, Execution(device="cuda"), True, card_bytes=0)
+    with pytest.raises(InputError, match="--device cuda: no CUDA"):
+        pool.on_gpus()
 
 
 def test_targets_are_computed_while_ray_starts_and_their_faults_come_out():
@@ -89,16 +106,15 @@ def test_a_driver_that_is_too_old_for_torch_is_named(monkeypatch):
 
     monkeypatch.setattr("ray.get_gpu_ids", lambda: [0])
     monkeypatch.setattr("torch.version.cuda", "13.0")
-    monkeypatch.setattr("torch.cuda.is_available", bool)
+    monkeypatch.setattr(worker, "_tried", worker._tried.__wrapped__)
     monkeypatch.setattr("torch.cuda.init", too_old)
-    assert "CUDA 13.0, cannot use it (The NVIDIA driver" in gpu_memory_task(Setup(1, False))
+    assert "CUDA 13.0, finds no usable GPU (The NVIDIA driver" in worker.granted_gpus()[1]
     with pytest.raises(RuntimeError, match="update the NVIDIA driver"):
         Setup(1, require_cuda=True).apply()
 
 
 def test_a_model_too_large_for_the_gpu_is_refused_with_dtype_as_the_fix(models, monkeypatch):
-    pool = Pool(Execution(device="cuda"), False, GpuMemory(1, 1, 3), lambda: None)
-    monkeypatch.setattr(pool, "_measure_gpus", lambda: [24e9])
+    pool = pool_with_a_card(monkeypatch, Execution(device="cuda"), False, card_bytes=24e9)
     monkeypatch.setattr(CachedModel, "bytes", 28e9)
     with pytest.raises(InputError, match=r"takes 28\.0 GB .* set `dtype: bfloat16`"):
         pool.check_fits(CachedModel(find_checkpoint(str(models["bert"]))))
