@@ -123,15 +123,9 @@ def fitted_recipe(
     if fading > 0 and settings.kind != "scaling":
         sentences = int(np.count_nonzero(sentence_sums(used, lengths)))
         return _for_few_words(recipe, sentences, width, fading)
-    if (
-        settings.lambda_s
-        and settings.pairwise
-        and not settings.labelled
-        and len(settings.objectives) < 3
-    ):
-        return replace(
-            recipe, rate=1.9 * recipe.rate
-        )  # This gathers the same ρ into fewer columns.
+    plain_distance = settings.pairwise and not settings.labelled and len(settings.objectives) < 3
+    if settings.lambda_s and plain_distance:  # Longer steps gather the same ρ into fewer columns.
+        return replace(recipe, rate=1.9 * recipe.rate)
     return recipe
 
 
@@ -144,10 +138,12 @@ def _for_few_words(recipe: Recipe, sentences: int, width: int, fading: float) ->
         recipe,
         rate=1.5 * recipe.rate,
         least_steps=2 * recipe.least_steps,
-        most_passes=min(100, max(recipe.most_passes, width // 2)),
+        most_passes=min(100, max(2 * recipe.most_passes, width // 2)),
         scarcity=fading * math.sqrt(width / _USUAL_WIDTH),
     )
-    delay = min(recipe.pruning_delay, _LONGEST_DELAY * recipe.rotations / recipe.steps(sentences))
+    if recipe.rotations > 1:  # They must all have turned to a direction before its weight may die.
+        return recipe
+    delay = min(recipe.pruning_delay, _LONGEST_DELAY / recipe.steps(sentences))
     return replace(recipe, pruning_delay=delay)
 
 

@@ -50,9 +50,9 @@ def test_the_list_catches_what_meta_lets_pass(waiting):
     ("options", "most"),
     [
         ({"objectives": DEPTHS[:1]}, 50),
-        ({"objectives": DISTANCES[:1]}, 60),
+        ({"objectives": DISTANCES[:1]}, 62),
         ({"objectives": DISTANCES[:1], "kind": "scaling"}, 45),
-        ({"objectives": DISTANCES}, 70),
+        ({"objectives": DISTANCES}, 72),
         ({"objectives": DEPTHS + DISTANCES}, 100),
     ],
 )

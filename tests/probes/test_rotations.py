@@ -55,7 +55,9 @@ def each(languages):
 
 def test_a_rotation_each_recovers_the_geometry_and_one_rotation_cannot(languages, each):
     assert min(uuas(each, languages[1])) > 97
-    assert each.scales[each.scales > 0.05].tolist() == pytest.approx([1] * 7, abs=0.02)
+    weights = each.scales[0].sort(descending=True).values
+    assert weights[:7].tolist() == pytest.approx([0.98] * 7, abs=0.02), "1, less the shrinkage"
+    assert weights[7:].square().sum() < 0.005 * weights.square().sum()
     assert max(uuas(fit_one(SETTINGS, *languages), languages[1])) < 65
 
 

@@ -12,7 +12,6 @@ _STATE = "values", "mean", "square"
 _CLASSIFIER_RATE, _BIAS_RATE = 0.1, 0.05
 """The first as a share of a typical weight."""
 _DIRECTION_MEMORY = 0.99
-_ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-15}
 
 
 class Pace(NamedTuple):
@@ -57,10 +56,12 @@ class Parameter:
             [],
             [pace.updates],
             lr=1.0,
+            beta1=0.9,
+            beta2=0.99,
+            eps=1e-15,
             weight_decay=0.0,
             amsgrad=False,
             maximize=False,
-            **_ADAM,
         )
         self.values.addcmul_(move, self.rates * pace.lr_factor)
 
