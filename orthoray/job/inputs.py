@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,8 @@ from orthoray.job.fields import named, tagged
 from orthoray.probes.settings import StrictModel
 
 _RESERVED = ("each", "all", "own", "all_but_one", "word_order", "commonest_label")
+_JOINERS = "\u200c\u200d"
+STEP = re.compile(r"(?i)(?:step|checkpoint|ckpt)s?[-_]?([0-9]+)(k\b)?")
 Precision = Literal["float32", "float16", "bfloat16"]
 Dtype = Annotated[
     Precision,
@@ -26,12 +29,34 @@ Dtype = Annotated[
 Revision = Annotated[
     str | None, Field(min_length=1, description="A hub model's branch, tag or commit.")
 ]
+_Code = Annotated[str, Field(min_length=1)]
 Language = Annotated[
+    Annotated[
+        Annotated[dict[str, _Code], Tag("<map>")] | Annotated[_Code, Tag("<one>")],
+        tagged(map=dict, one=object),
+    ]
+    | None,
+    Field(
+        description="The language's code, for a model that is told one, such as `fr_XX` for "
+        "mBART and X-MOD. Give one for all treebanks, or one for each: `{en: en_XX, fr: fr_XX}`."
+    ),
+]
+Step = Annotated[
+    int | None,
+    Field(
+        ge=0,
+        description="The training step, where no revision such as `step1000` or folder such as "
+        "`checkpoint-1000` says it.",
+    ),
+]
+Series = Annotated[
     str | None,
     Field(
         min_length=1,
-        description="The language's code, for a model that is told one, such as `fr_XX` for "
-        "mBART and X-MOD.",
+        max_length=100,
+        description="The training run that the model is a checkpoint of. A run's checkpoints are "
+        "drawn as one curve. Without it, a run is the revisions of one hub model, or the folders "
+        "in one place, whose names differ only in the step.",
     ),
 ]
 Gpus = Annotated[
@@ -45,9 +70,15 @@ Gpus = Annotated[
 ]
 
 
+def _is_mark(character: str) -> bool:
+    """Return whether this is part of a word but no letter, as Hindi's and Tamil's vowel signs."""
+    return unicodedata.category(character) in ("Mn", "Mc") or character in _JOINERS
+
+
 def _name_of(others: str) -> AfterValidator:
     def check(name: str) -> str:
-        if not re.fullmatch(rf"\w(?:[\w .@{others}-]{{0,98}}[\w.])?", name) or name in _RESERVED:
+        letters = name[:1] + "".join("a" if _is_mark(sign) else sign for sign in name[1:])
+        if not re.fullmatch(rf"\w(?:[\w .@{others}-]{{0,98}}[\w.])?", letters) or name in _RESERVED:
             raise ValueError(
                 f"{name!r} cannot be a name; use letters, digits, spaces and `.@_-`, and none of "
                 f"the words {', '.join(_RESERVED)}"
@@ -91,12 +122,8 @@ class Model(StrictModel):
     dtype: Dtype = "float32"
     language: Language = None
     gpus: Gpus = 1
-    step: int | None = Field(
-        default=None,
-        ge=0,
-        description="The training step, where no revision such as `step1000` or folder such as "
-        "`checkpoint-1000` says it.",
-    )
+    series: Series = None
+    step: Step = None
     vectors: (
         Annotated[
             Annotated[TreebankSource, Tag("<one>")]
@@ -107,7 +134,8 @@ class Model(StrictModel):
     ) = Field(
         default=None,
         description="In place of `model`, stored vectors: a file for each of the treebank's, as "
-        "`{train: ..., dev: ..., test: ...}` or alone. With several, that by treebank.",
+        "`{train: ..., dev: ..., test: ...}` or alone. If the job has several treebanks, give "
+        "these files under each treebank's name.",
     )
 
     @model_validator(mode="before")
@@ -119,18 +147,22 @@ class Model(StrictModel):
     def _one_source(self) -> Self:
         if (self.model is None) == (self.vectors is None):
             raise ValueError("give either model or vectors")
-        if self.vectors is not None and self.model_fields_set - {"vectors", "step"}:
+        if self.vectors is not None and self.model_fields_set - {"vectors", "series", "step"}:
             raise ValueError(
                 "stored vectors have no revision, dtype, language or gpus; remove the key"
             )
         return self
+
+    def language_on(self, treebank: str) -> str | None:
+        """Return the language that the model is told on one of the job's treebanks."""
+        return self.language[treebank] if isinstance(self.language, dict) else self.language
 
     @property
     def training_step(self) -> int | None:
         text = self.revision or (
             Path(self.model).name if os.path.isabs(self.model or "") and self.model else ""
         )
-        found = re.search(r"(?i)(?:step|checkpoint|ckpt)s?[-_]?([0-9]+)(k\b)?", text)
+        found = STEP.search(text)
         return (
             self.step
             if self.step is not None or not found
@@ -139,7 +171,10 @@ class Model(StrictModel):
 
 
 def _as_name(text: str) -> str:
-    name = re.sub(r"[^\w .@-]+", "-", text).strip(" .@-")[:100].rstrip(" @-") or "unnamed"
+    text = unicodedata.normalize("NFC", text)
+    marks = "".join(filter(_is_mark, text))
+    name = re.sub(rf"[^\w .@{marks}-]+", "-", text).lstrip(f" .@-{marks}").rstrip(" .@-")
+    name = name[:100].rstrip(" @-") or "unnamed"
     return f"{name}_" if name in _RESERVED else name
 
 

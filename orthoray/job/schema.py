@@ -25,12 +25,15 @@ from orthoray.job.inputs import (
     Models,
     Name,
     Revision,
+    Series,
+    Step,
     Treebanks,
     TreebankSource,
     model_name,
     treebank_name,
 )
 from orthoray.job.presets import PRESETS
+from orthoray.job.series import SeriesPoint, series_points
 from orthoray.probes import settings
 from orthoray.probes.settings import PAPER_LAMBDA_O, Kind, Norm, Penalty, Solver, Strength
 from orthoray.structures import registry
@@ -227,6 +230,12 @@ class Job(Options):
     dtype: Dtype = "float32"
     language: Language = None
     gpus: Gpus = 1
+    series: Series = None
+    step: Step = None
+    allow_unknown: bool = Field(
+        default=False,
+        description="Go on although much of the text is only the unknown piece to a model.",
+    )
     wordnets: Annotated[
         Annotated[dict[str, str], Tag("<map>")] | Annotated[str, Tag("<path>")],
         tagged(map=dict, path=object),
@@ -275,6 +284,10 @@ class Job(Options):
                 )
         if self.models and self.revision:
             raise ValueError("revision: belongs to one model; write {model: ..., revision: ...}")
+        if self.models and self.step is not None:
+            raise ValueError("step: belongs to one model; write {model: ..., step: ...}")
+        series_points(self.named_models)
+        self._check_languages()
         names = self.named_treebanks
         if isinstance(self.wordnets, str) and len(names) > 1:
             raise ValueError("wordnets: say whose it is, as in {es: wn-data-spa.tab}")
@@ -282,10 +295,27 @@ class Job(Options):
             raise ValueError(f"wordnets: {unknown('treebank', name, names)}")
         return self
 
+    def _check_languages(self) -> None:
+        treebanks = self.named_treebanks
+        for name, model in self.named_models.items():
+            if not isinstance(model.language, dict):
+                continue
+            is_own = self.models and self.models[name].language
+            key = f"models.{name}.language" if is_own else "language"
+            for other in sorted(model.language.keys() - treebanks):
+                raise ValueError(f"{key}: {unknown('treebank', other, treebanks)}")
+            for missing in sorted(treebanks.keys() - model.language):
+                raise ValueError(f"{key}: has none for the treebank {missing}; add its code")
+
+    @property
+    def series_points(self) -> dict[str, SeriesPoint]:
+        """The training run and the step of each model that has a step, by its name."""
+        return series_points(self.named_models)
+
     @property
     def named_models(self) -> dict[str, Model]:
         """The models by their names in the tables, with what the job sets for all of them."""
-        keys = {"revision", "dtype", "language", "gpus"}
+        keys = {"revision", "dtype", "language", "gpus", "series", "step"}
         shared = self.model_dump(include=keys, exclude_unset=True)
         models = self.models or {model_name(self.model or ""): Model(model=self.model)}
         return {

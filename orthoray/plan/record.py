@@ -1,14 +1,13 @@
 """The resolved job, as job.json holds it."""
 
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from orthoray import __version__
 from orthoray.embeddings.source import VectorSource
-from orthoray.job.inputs import Model
+from orthoray.job.series import SeriesPoint
 from orthoray.output.records import (
     DatasetRecord,
     JobRecord,
@@ -27,9 +26,8 @@ _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy", "scipy", "nltk", "
 
 def job_record(state: JobState) -> JobRecord:
     plan, job = state.plan, state.plan.file.job
-    models = {
-        name: _model(own, job.named_models.get(name)) for name, own in plan.inputs.sources.items()
-    }
+    points = job.series_points
+    models = {name: _model(own, points.get(name)) for name, own in plan.inputs.sources.items()}
     datasets = list(map(_dataset, {(own.model, own.name): own for own in plan.datasets}.values()))
     chosen = set(state.chosen())
     return JobRecord(
@@ -48,7 +46,7 @@ def job_record(state: JobState) -> JobRecord:
     )
 
 
-def _model(source: VectorSource, given: Model | None) -> ModelRecord:
+def _model(source: VectorSource, point: SeriesPoint | None) -> ModelRecord:
     shape = source.shape
     record = ModelRecord(
         name=source.name,
@@ -58,10 +56,8 @@ def _model(source: VectorSource, given: Model | None) -> ModelRecord:
         max_pieces=shape.max_pieces,
         widths=shape.widths,
     )
-    if given is not None and (step := given.training_step) is not None:
-        folder = Path(source.name)
-        series = folder.parent.name if folder.is_absolute() else given.model or "stored vectors"
-        record["series"], record["step"] = series, step
+    if point is not None:
+        record["series"], record["step"] = point
     return record
 
 
