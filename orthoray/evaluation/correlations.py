@@ -40,7 +40,8 @@ class Sample:
 
     def __init__(self, values: Tensor) -> None:
         self.values = values.nan_to_num()
-        self.order = _argsort(self.values.float())
+        is_real = values.is_floating_point()
+        self.order = _argsort(self.values.float()) if is_real else values.argsort()
         ascending = self.values.gather(-1, self.order)
         rises = pad(ascending[..., 1:] != ascending[..., :-1], (1, 0))
         self.levels = torch.empty_like(self.order).scatter_(-1, self.order, rises.cumsum(-1))
@@ -89,9 +90,10 @@ def cosine(gold: Rows, predicted: Rows, weights: Rows) -> Correlations:
 def kendall(gold: Sample, predicted: Sample, weights: Rows) -> Correlations:
     """Return τ-b, in time that grows with the number of gold levels, of which trees have few."""
     level_count = int(gold.levels.max()) + 1
-    # The key is below 2²⁴, and so exact, for rows of up to 4,096 entries.
     # Predictions rise along a row, and ties among them are in gold's order, so never discordant.
-    both = Sample(predicted.levels.mul(level_count).add_(gold.levels).float())
+    keys = predicted.levels.mul(level_count).add_(gold.levels)
+    is_exact = keys.shape[-1] * level_count <= 2**24  # In single precision, which sorts quicker.
+    both = Sample(keys.float() if is_exact else keys)
     order = both.order
     levels, counts = (t.expand(order.shape).gather(-1, order) for t in (gold.levels, weights))
     discordant = _inversions(levels, counts, level_count)

@@ -1,7 +1,7 @@
 """Scores sentence by sentence, from which a split's metrics and their intervals are taken."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from orthoray.support.arrays import Indices
 
 SHORTEST, LONGEST = 5, 50
-"""The lengths of the sentences that correlations are taken over."""
+"""The lengths of the sentences that correlations are taken over, if most of a split has them."""
+SHORTEST_OF_ANY = 3
+"""Otherwise every length from this one up counts. Two words have only one distance."""
 ACCURACIES = frozenset(["uuas", "uas", "las", "root_accuracy", "label_accuracy"])
 """These are percentages of pooled counts. All other metrics here are correlations."""
 
@@ -18,8 +20,28 @@ Measure = tuple[str, str]
 """An objective and a metric."""
 
 
-def are_correlated(lengths: Indices) -> NDArray[np.bool_]:
+def _have_usual_length(lengths: Indices) -> NDArray[np.bool_]:
     return (lengths >= SHORTEST) & (lengths <= LONGEST)
+
+
+def counts_every_length(lengths: Indices) -> bool:
+    """Return whether at most half of a split has the usual lengths, so that others count too."""
+    usual = np.count_nonzero(_have_usual_length(lengths))
+    return bool(2 * usual <= len(lengths) and usual < np.sum(lengths >= SHORTEST_OF_ANY))
+
+
+def are_correlated(lengths: Indices) -> NDArray[np.bool_]:
+    """Return which of a split's sentences its correlations are taken over."""
+    if counts_every_length(lengths):
+        return lengths >= SHORTEST_OF_ANY
+    return _have_usual_length(lengths)
+
+
+def first_copies(sentences: Iterable[Sequence[str]]) -> Indices:
+    """Return, for each sentence, the number of the first one that has the same words."""
+    first: dict[tuple[str, ...], int] = {}
+    numbers = [first.setdefault(tuple(words), number) for number, words in enumerate(sentences)]
+    return np.array(numbers, np.int64)
 
 
 class Tally(NamedTuple):
@@ -44,14 +66,80 @@ class SentenceScores:
     tallies: list[Tally] = field(default_factory=list)
     tallied: NDArray[Any] = field(default_factory=lambda: np.zeros(0, np.uint8))
     """The sentence of each edge or word that is counted, tally after tally."""
+    copies: Indices | None = None
+    """For each sentence, a number that its repeats have too. None if all sentences differ."""
+
+    def with_copies(self, copies: Indices | None) -> "SentenceScores":
+        return replace(self, copies=copies)
 
     def only(self, measures: Sequence[Measure]) -> "SentenceScores":
+        """Return these measures, without the tallies."""
         rows = [self.measures.index(measure) for measure in measures]
-        return SentenceScores(list(measures), self.sums[rows], self.counts[rows], self.lengths)
+        sums, counts = self.sums[rows], self.counts[rows]
+        return SentenceScores(list(measures), sums, counts, self.lengths, copies=self.copies)
+
+    @property
+    def has_tallied_sentences(self) -> bool:
+        """Whether the tallies come with their sentences, which the first release did not store."""
+        return len(self.tallied) == sum(tally.number for tally in self.tallies)
 
     def of_sentences(self, kept: NDArray[np.bool_]) -> "SentenceScores":
-        sums, counts = self.sums[:, kept], self.counts[:, kept]
-        return SentenceScores(self.measures, sums, counts, self.lengths[kept])
+        """Return the scores that a split of only these sentences has."""
+        if kept.all():
+            return self
+        lengths = self.lengths[kept]
+        counted = self.are_pooled | are_correlated(lengths)
+        return SentenceScores(
+            self.measures,
+            self.sums[:, kept] * counted,
+            self.counts[:, kept] * counted,
+            lengths,
+            *self._tallies_of(kept),
+            copies=None if self.copies is None else self.copies[kept],
+        ).without_remnants()
+
+    def _tallies_of(self, kept: NDArray[np.bool_]) -> tuple[list[Tally], NDArray[Any]]:
+        if not self.tallies or not self.has_tallied_sentences:
+            return [], self.tallied[:0]
+        owners = np.repeat(range(len(self.tallies)), [tally.number for tally in self.tallies])
+        stay = kept[self.tallied]
+        numbers = np.bincount(owners[stay], minlength=len(self.tallies)).tolist()
+        tallies = [t._replace(number=n) for t, n in zip(self.tallies, numbers, strict=True) if n]
+        return tallies, (np.cumsum(kept) - 1)[self.tallied[stay]]
+
+    def remnants(self) -> list[Measure]:
+        """Return the correlations that were taken over the usual lengths, though few have them.
+
+        Earlier releases stored such scores, and a part of a split may have them too.
+        """
+        if not counts_every_length(self.lengths):
+            return []
+        others = self.counts[:, ~_have_usual_length(self.lengths)].any(1)
+        are_remnants = self.counts.any(1) & ~others & ~self.are_pooled[:, 0]
+        return [self.measures[row] for row in np.flatnonzero(are_remnants)]
+
+    def without_remnants(self) -> "SentenceScores":
+        """Return the scores with such correlations undefined."""
+        if not (remnants := self.remnants()):
+            return self
+        stay = np.array([measure not in remnants for measure in self.measures])[:, None]
+        return replace(self, sums=self.sums * stay, counts=self.counts * stay)
+
+    def distinct(self) -> "SentenceScores":
+        """Return the scores with each sentence's repeats added to it. No metric changes by that."""
+        if self.copies is None:
+            return self
+        _, first, merged = np.unique(self.copies, return_index=True, return_inverse=True)
+        if len(first) == len(self.lengths):
+            return self
+        order = np.argsort(merged, kind="stable")
+        starts = np.searchsorted(merged[order], range(len(first)))
+        sums, counts = (
+            np.add.reduceat(values[:, order], starts, axis=1, dtype=float)
+            for values in (self.sums, self.counts)
+        )
+        lengths, tallied = self.lengths[first], merged[self.tallied]
+        return SentenceScores(self.measures, sums, counts, lengths, self.tallies, tallied)
 
     @property
     def are_pooled(self) -> NDArray[np.bool_]:
