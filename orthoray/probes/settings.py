@@ -139,6 +139,10 @@ class Origin(TypedDict, total=False):
     stored_vectors: bool
     adapted_to: str
     adapted_on: int
+    languages: dict[str, str]
+    """The language that the model was told for each treebank, if the job gave them by treebank."""
+    model_digest: str
+    """A name for the model's weights, configuration and tokenizer, whatever files hold them."""
 
 
 class Overlap(TypedDict):
