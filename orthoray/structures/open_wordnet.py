@@ -4,12 +4,12 @@ Such a file maps lemmas to synsets of Princeton WordNet 3.0, so the hierarchy is
 """
 
 import re
-import unicodedata
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
 from orthoray.structures import wordnet
+from orthoray.structures.spelling import korean_stems, plain, unmarked
 from orthoray.support.errors import InputError
 from orthoray.support.files import digest
 from orthoray.support.text import read_lines
@@ -31,6 +31,9 @@ class OpenWordnet:
         if not self._senses:
             raise InputError(f"{path}: has no nouns or verbs; name a file like wn-data-spa.tab")
         self.digest = digest(sorted((key, sorted(own)) for key, own in self._senses.items()))
+        self._unmarked: dict[tuple[str, str], set[int]] = defaultdict(set)
+        for (lemma, pos), offsets in self._senses.items():
+            self._unmarked[unmarked(lemma), pos] |= offsets
         self.look_up = cache(self._look_up)
 
     def _read(self, line: str, number: int) -> None:
@@ -42,7 +45,7 @@ class OpenWordnet:
                 "them, as in 02084071-n, spa:lemma, perro; mend or remove the line"
             )
         if (kind[1], kind[2]) == ("lemma", None) and synset[2] in wordnet.POS.values():
-            self._senses[_normal(cells[2]), synset[2]].add(int(synset[1]))
+            self._senses[plain(cells[2]), synset[2]].add(int(synset[1]))
             self._lines.setdefault((synset[2], int(synset[1])), number)
 
     def check_synsets(self) -> None:
@@ -55,13 +58,18 @@ class OpenWordnet:
                 )
 
     def has(self, lemma: str, upos: str) -> bool:
-        return (_normal(lemma), wordnet.POS.get(upos)) in self._senses
+        return bool(self._offsets(lemma, upos))
 
     def _look_up(self, lemma: str, upos: str) -> wordnet.Lemma | None:
-        pos = wordnet.POS.get(upos, "")
-        senses = self._senses.get((_normal(lemma), pos), ())
-        return wordnet.merged([wordnet.synset_at(pos, offset) for offset in senses])
+        offsets = self._offsets(lemma, upos)
+        return wordnet.merged([wordnet.synset_at(wordnet.POS[upos], own) for own in offsets])
 
-
-def _normal(lemma: str) -> str:
-    return unicodedata.normalize("NFC", lemma).lower().replace("_", " ")
+    def _offsets(self, lemma: str, upos: str) -> set[int]:
+        """Return the synsets of the lemma as it is spelt; or else of it without optional marks."""
+        if (pos := wordnet.POS.get(upos)) is None:
+            return set()
+        lemma = plain(lemma)
+        if found := self._senses.get((lemma, pos)) or self._unmarked.get((unmarked(lemma), pos)):
+            return found
+        stems = korean_stems(lemma, is_verb=upos == "VERB")
+        return next(filter(None, (self._senses.get((stem, pos)) for stem in stems)), set())

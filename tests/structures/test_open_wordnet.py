@@ -98,3 +98,34 @@ def test_a_probe_of_several_languages_is_not_scored_with_a_guessed_wordnet(data,
         for how in ({"treebank": "es"}, {"wordnet": spanish})
     )
     assert named == given and "spearman" in named["lex_depth"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "lemma", "upos", "is_known"),
+    [
+        ("كلب", "كَلْب", "NOUN", True),
+        ("كَلْب", "كلب", "NOUN", True),
+        ("כֶּלֶב", "כלב", "NOUN", True),
+        ("соба\u0301ка", "Собака", "NOUN", True),
+        ("kotikoira", "koti#koira", "NOUN", True),
+        ("개", "개+가", "NOUN", True),
+        ("사냥개", "사냥+개+를", "NOUN", True),
+        ("공부하다", "공부+하+였+다", "VERB", True),
+        ("c", "c++", "NOUN", False),
+        ("c", "c#", "NOUN", False),
+        ("côte", "côté", "NOUN", False),
+        ("ano", "año", "NOUN", False),
+        ("мои", "мой", "NOUN", False),
+    ],
+)
+def test_only_optional_marks_are_passed_over(tmp_path, listed, lemma, upos, is_known):
+    (tmp_path / "a.tab").write_text(f"02084071-{upos[0].lower()}\tlemma\t{listed}\n")
+    assert OpenWordnet(tmp_path / "a.tab").has(lemma, upos) == is_known
+
+
+def test_a_lemma_that_is_listed_with_its_marks_has_only_its_own_senses(wordnet, tmp_path):
+    (tmp_path / "a.tab").write_text("02084071-n\tlemma\tعَلَم\n02121620-n\tlemma\tعِلْم\n")
+    own = OpenWordnet(tmp_path / "a.tab")
+    marked, bare = (own.look_up(lemma, "NOUN").ancestors for lemma in ("عَلَم", "علم"))
+    assert ("dog.n.01" in marked, "cat.n.01" in marked) == (True, False)
+    assert {"dog.n.01", "cat.n.01"} <= bare.keys()
