@@ -15,6 +15,7 @@ from orthoray.job.inputs import Model, SplitFiles
 from orthoray.job.schema import Entry, Job, Options, Search
 from orthoray.structures import plugins
 from orthoray.support.errors import InputError, unknown
+from orthoray.support.model_names import is_folder_name
 from orthoray.support.text import read_lines
 
 MAX_BYTES = 1_000_000
@@ -66,7 +67,7 @@ def _anchor_paths(values: dict[str, Any], start: Path) -> None:
         if isinstance(own, dict):
             rules: dict[str, Any] = {"model": model, "vectors": partial(_strings, path)}
             return {key: rules[key](value) if key in rules else value for key, value in own.items()}
-        is_folder = isinstance(own, str) and own and (own[0] in ".~" or os.path.isdir(path(own)))
+        is_folder = isinstance(own, str) and own and is_folder_name(own, start)
         return path(own) if is_folder else own
 
     treebanks = partial(_strings, lambda name: name if RELEASE.fullmatch(name) else path(name))

@@ -143,3 +143,20 @@ def test_a_list_in_an_override_holds_numbers(load):
     assert (given["layers"], given["probes"][0]["lambda_s"]) == ([8, 9], [0, 0.005])
     with pytest.raises(InputError, match="give a list of KEY=VALUE"):
         load_job("job.yaml", "seeds=2")
+
+
+@pytest.mark.parametrize(
+    ("file", "is_hubs"),
+    [
+        (".lock", True),
+        ("job.json", True),
+        ("first/job.json", True),
+        ("config.json", False),
+        ("model.safetensors", False),
+    ],
+)
+def test_an_output_folder_of_a_hub_models_name_is_not_the_model(load, tmp_path, file, is_hubs):
+    (tmp_path / "gpt2" / file).parent.mkdir(parents=True)
+    (tmp_path / "gpt2" / file).touch()
+    model = load("model: gpt2\ntreebank: data").job.model
+    assert model == ("gpt2" if is_hubs else str(tmp_path / "gpt2"))
