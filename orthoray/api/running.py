@@ -16,6 +16,7 @@ from orthoray.plan.costs import CostEstimate
 from orthoray.plan.description import describe, input_notes, trial_count
 from orthoray.plan.execution import WAIT, Device, Execution
 from orthoray.plan.inputs import naming, open_inputs
+from orthoray.plan.origins import update_origins
 from orthoray.plan.planning import plan_job
 from orthoray.plan.record import job_record
 from orthoray.plan.state import JobState
@@ -95,6 +96,7 @@ def execute(state: JobState, execution: Execution) -> Analysis:
         _save_piece_counts(state)
         say(input_notes(state.plan))
         say(trial_count(costs))
+        update_origins(state)
         if costs.work:
             _train(costs)
         state.folder.save_job(job_record(state))
@@ -158,7 +160,8 @@ def _train(costs: CostEstimate) -> None:
             preload()
             save_baselines(state)
 
-        targets = dict.fromkeys(dataset.targets for dataset in state.plan.datasets)
+        members = (member for data in state.plan.training_sets for member in data.members)
+        targets = dict.fromkeys(own.targets for own in (*state.plan.datasets, *members))
         gold = [partial(own.gold, name) for own in targets for name in own.objectives]
         reader = LayerReader(costs)
         with in_background([partial(import_module, "torch"), *gold, reader.read_first]):

@@ -9,11 +9,12 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import count
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from orthoray.corpus.sentence import MAX_WORDS, Sentence
+from orthoray.corpus.sentence import MAX_WORDS, Location, Sentence
 from orthoray.support.errors import InputError
 from orthoray.support.text import read_lines
 
@@ -49,7 +50,8 @@ def conllu_stem(name: str) -> str | None:
 
 def read_conllu(path: Path) -> list[Sentence]:
     """Return every sentence of a file, or raise InputError with file, line and cause."""
-    return _read(path, _sentence)
+    numbers = count()
+    return _read(path, lambda words: _sentence(words, Location(path, next(numbers), words[0].line)))
 
 
 def read_words(path: Path) -> list[list[str]]:
@@ -145,11 +147,11 @@ def _clean(cell: str) -> str:
     return sys.intern(unicodedata.normalize("NFC", cell.strip() or cell))
 
 
-def _sentence(words: list[_Word]) -> Sentence:
+def _sentence(words: list[_Word], location: Location) -> Sentence:
     lines, forms, lemmas, upos, _, relations, features = zip(*words, strict=True)
     heads = tuple([_head(word, words) for word in words])
     _check_tree(heads, lines)
-    return Sentence(forms, lemmas, upos, heads, relations, features)
+    return Sentence(forms, lemmas, upos, heads, relations, features, location=location)
 
 
 def _head(word: _Word, words: list[_Word]) -> int:

@@ -1,7 +1,9 @@
 """Telling from the names of a folder's files which split each belongs to."""
 
+import os
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,5 +94,13 @@ def _check_parts(files: dict[Path, re.Match[str]], place: str) -> None:
         raise InputError(f"treebank: {place} has both {first.name} and {second.name}; {CHOOSE}")
 
 
-def is_test_file(path: Path) -> bool:
-    return "test" in _by_split({path: conllu_stem(path.name) or path.stem}, _WHOLE_WORD)
+def split_of(path: Path, treebank: object = None) -> str:
+    """Return the split that a lone file is, or "other".
+
+    That is the split under which a job's `treebank` lists the file, or else what its name says.
+    """
+    listed = treebank.items() if isinstance(treebank, Mapping) else ()
+    for split, name in listed:
+        if name and os.path.realpath(name) == os.path.realpath(path):
+            return str(split)
+    return next(iter(_by_split({path: conllu_stem(path.name) or path.stem}, _WHOLE_WORD)), "other")

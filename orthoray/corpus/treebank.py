@@ -1,13 +1,15 @@
 """From the job's `treebank` to training, development and test sentences."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.releases import RELEASE, download_release
 from orthoray.corpus.sentence import Sentence
-from orthoray.corpus.split_files import CHOOSE, SPLITS, SplitFiles, assign_splits, is_test_file
+from orthoray.corpus.split_files import CHOOSE, SPLITS, SplitFiles, assign_splits, split_of
 from orthoray.support.errors import InputError
 from orthoray.support.files import digest, file_digest
 
@@ -22,10 +24,13 @@ class Treebank:
     parts: dict[str, dict[str, list[int]]]
     """Per file that was split, "all" or "train": the numbers of its sentences in each split."""
 
-    def shared_with_train(self, split: str) -> int:
-        """Return how many of the split's sentences are also, word for word, in train."""
-        seen = {sentence.forms for sentence in self.splits.get("train", ())}
-        return sum(sentence.forms in seen for sentence in self.splits[split])
+    @cached_property
+    def digest(self) -> str:
+        """A name for all that was read of its sentences."""
+        columns = [field.name for field in fields(Sentence) if field.compare]
+        return digest(
+            {split: list(map(attrgetter(*columns), own)) for split, own in self.splits.items()}
+        )
 
 
 def load_treebank(source: str | Mapping[str, str | None], as_target: bool = False) -> Treebank:
@@ -34,7 +39,7 @@ def load_treebank(source: str | Mapping[str, str | None], as_target: bool = Fals
     With `as_target`, a lone test file such as PUD's is not split, and is the only split.
     """
     files = _find_files(source)
-    if as_target and "all" in files.used and is_test_file(files.used["all"][0]):
+    if as_target and "all" in files.used and split_of(files.used["all"][0]) == "test":
         files = files._replace(used={"test": files.used["all"]})
     splits = {name: _join(paths) for name, paths in files.used.items()}
     made_of = {name: " + ".join(path.name for path in paths) for name, paths in files.used.items()}

@@ -32,7 +32,8 @@ from orthoray.output.records import (
     UnfinishedRecord,
 )
 from orthoray.output.sentence_files import BySplit
-from orthoray.probes.card import read_card
+from orthoray.probes.card import is_card, read_card
+from orthoray.probes.settings import Origin
 from orthoray.support.documents import json_text, read_json
 from orthoray.support.errors import InputError
 from orthoray.support.files import AnyPath, file_digest, local_path
@@ -42,8 +43,11 @@ from orthoray.support.progress import say
 if TYPE_CHECKING:
     from orthoray.probes.probe import Probe
 
-FORMAT = 2
-"""That of job.json. The other records have format 1, to which keys have only been added."""
+FORMAT = 3
+"""That of job.json. The other records have format 1, to which keys have only been added.
+
+Format 2 has the same keys but a few, and its probes were trained on sentences that are also scored.
+"""
 _PROBE_FILES = ("probe.safetensors", "probe.json")
 ARTIFACTS = "mlflow-artifacts"
 _RECORD_FOLDERS = ("trials", "pairs", "unfinished", "transfers", "baselines")
@@ -187,6 +191,16 @@ class OutputFolder:
             folder / "probe.json", lambda _: (read_card(folder) or {}).get("sha256")
         )
         return card is not None and card == self._digest(folder / "probe.safetensors")
+
+    def origin(self, trial: str) -> Origin | None:
+        """Return what a trial's probe says that it was trained on, if its card is whole."""
+        card = read_card(self.trial_folder(trial))
+        return card["origin"] if card else None
+
+    def save_origin(self, trial: str, origin: Origin) -> None:
+        folder = self.trial_folder(trial)
+        card = read_card(folder) | {"origin": origin}
+        self.guarded.write(folder / "probe.json", json_text(card), is_card)
 
     def _digest(self, path: Path) -> str | None:
         return self._checked_once(path, file_digest)

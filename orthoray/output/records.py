@@ -30,6 +30,9 @@ class SplitCounts(TypedDict):
     erased_words: int
     unknown_words: NotRequired[int]
     also_in_train: int
+    """The sentences that were trained on as well. From format 3 on there are none."""
+    left_out: NotRequired[int]
+    """Of train, the sentences that are also in dev or test. No other figure counts them."""
 
 
 class ExampleRecord(TypedDict):
@@ -55,6 +58,8 @@ class TrialRecord(TypedDict):
     model: str
     trained_on: list[str]
     rotations: NotRequired[list[int]]
+    left_out: NotRequired[dict[str, int]]
+    """Per treebank, the further training sentences that it is scored on in other treebanks."""
     adapted_to: NotRequired[str]
     adapted_on: NotRequired[int]
     transfers: NotRequired[dict[str, str]]
@@ -79,7 +84,15 @@ class DatasetRecord(TreebankRecord):
     baseline: NotRequired[str]
     """The name of its file in baselines/."""
     skipped: NotRequired[dict[str, list[int]]]
-    """Per split, the numbers of the sentences that are too long for the model."""
+    """Per split, the numbers of the sentences that are too long for the model.
+
+    Training sentences that are left out have no number.
+    """
+    repeats: NotRequired[dict[str, list[tuple[int, int]]]]
+    """Per split, each scored sentence that has an earlier one's words, and that earlier one.
+
+    Skipped sentences have no number here.
+    """
     wordnet: NotRequired[str]
 
 
@@ -89,6 +102,8 @@ class SearchRecord(TypedDict):
     tolerance: float
     candidates: list[str]
     winner: str | None
+    also_listed: NotRequired[list[str]]
+    """The candidates that the job also asks for outside a search."""
 
 
 class JobRecord(TypedDict):

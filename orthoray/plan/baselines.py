@@ -4,12 +4,27 @@ from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.plan.state import JobState
 from orthoray.plan.targets import Targets
 from orthoray.structures import position
+from orthoray.structures.cache import digest_arrays
 from orthoray.structures.registry import structure_of
 from orthoray.support.files import digest
 
 
 def baseline_key(targets: Targets) -> str:
-    return digest([targets.key, targets.digests, targets.relations_digest])
+    """Return a hash of all that the baselines' scores depend on.
+
+    What few treebanks have is added only for those, so that the others keep their stored files.
+    """
+    relations = [sentence.relations for sentence in targets.sentences["test"]]
+    key: list[object] = [targets.key, targets.digests, digest(relations)]
+    if targets.counts_every_length(targets.objectives):
+        key.append("every length")
+    if controls := targets.plugin_controls(targets.objectives):
+        key.append({"controls": controls})
+    if any("@" in name for names in relations for name in names):
+        key.append({"relations": targets.test_relations_digest})
+    if not all(s.has_universal_tags for split in targets.sentences.values() for s in split):
+        key.append({"punctuation": digest_arrays(targets.punctuation.values())})
+    return digest(key)
 
 
 def save_baselines(state: JobState) -> None:

@@ -1,6 +1,6 @@
 """A dataset is a vector source on a treebank. A trial trains on one or on several."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import compress
@@ -18,6 +18,7 @@ from orthoray.plan.targets import Targets
 from orthoray.probes.recipe import Shape, shape_of
 from orthoray.probes.settings import Settings
 from orthoray.structures.cache import digest_arrays
+from orthoray.structures.objective import TREE_DISTANCE
 from orthoray.support.files import digest
 
 TargetsOf = Callable[[str, str, dict[str, list[Sentence]]], Targets]
@@ -27,7 +28,8 @@ TargetsOf = Callable[[str, str, dict[str, list[Sentence]]], Targets]
 class Dataset:
     """The sentences that are short enough for the source, with their vectors and gold targets.
 
-    `model` and `name` are what the job calls the source and the treebank.
+    `model` and `name` are what the job calls the source and the treebank. `left_out` marks the
+    training sentences that are also scored. They keep their place in the cache, and are not read.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Dataset:
         treebank: Treebank,
         file: JobFile,
         targets_of: TargetsOf,
+        left_out: NDArray[np.bool_],
     ) -> None:
         self.model, self.name, self.treebank, self.job = model, name, treebank, file.job
         self.source = source.on(name, treebank)
@@ -46,19 +49,46 @@ class Dataset:
             problem = f"{source.label} takes {limit} at most, not {self.max_pieces}"
             raise file.error("max_pieces", problem)
         self.vectors = self._vectors_from(self.source)
-        self.kept = {split: own.pieces <= self.max_pieces for split, own in self.vectors.items()}
+        self._file, self._targets_of = file, targets_of
+        self.whole = self
+        """The dataset that lacks only the treebank's own dev and test sentences."""
+        self.earlier: Sequence[Dataset] = ()
+        """The job's datasets that come before this one, of another model or treebank."""
+        self._keep_all_but(left_out)
+
+    def _keep_all_but(self, left_out: NDArray[np.bool_]) -> None:
+        self.left_out = left_out
+        self.kept = {split: self._fit(split) & self._usable(split) for split in self.vectors}
         for split in (split for split, kept in self.kept.items() if not kept.any()):
-            raise file.error(
-                file.treebank_key(name),
-                f"all {len(self.kept[split])} {split} sentences have over {self.max_pieces} "
+            raise self._file.error(
+                self._file.treebank_key(self.name),
+                f"all {self._usable(split).sum()} {split} sentences have over {self.max_pieces} "
                 "pieces; raise max_pieces if the model allows, or use shorter sentences",
             )
-        sentences = {s: list(compress(treebank.splits[s], k)) for s, k in self.kept.items()}
-        self.targets = targets_of(name, digest_arrays(self.kept.values()), sentences)
+        sentences = {s: list(compress(self.treebank.splits[s], k)) for s, k in self.kept.items()}
+        self.targets = self._targets_of(self.name, digest_arrays(self.kept.values()), sentences)
         self.sentences = self.targets.sentences
         masks = digest_arrays([*self.kept.values(), *self.targets.punctuation.values()])
         self.digest = digest([[own.key for own in self.vectors.values()], masks])
         """A name for the words, the sentences that are kept, and the punctuation."""
+
+    def _fit(self, split: str) -> NDArray[np.bool_]:
+        return self.vectors[split].pieces <= self.max_pieces
+
+    def _usable(self, split: str) -> NDArray[np.bool_]:
+        return (
+            ~self.left_out if split == "train" else np.ones(len(self.treebank.splits[split]), bool)
+        )
+
+    def without(self, left_out: NDArray[np.bool_]) -> "Dataset":
+        """Return the dataset for a probe that is scored on more of its training sentences."""
+        part = copy(self)
+        part._keep_all_but(left_out)
+        return part
+
+    def skipped(self, split: str) -> NDArray[np.bool_]:
+        """Return which sentences are too long, among those that are not left out."""
+        return ~self._fit(split)[self._usable(split)]
 
     def _vectors_from(self, source: VectorSource) -> dict[str, SplitVectors]:
         splits = self.treebank.splits.items()
@@ -68,6 +98,7 @@ class Dataset:
         """Return the same sentences under a source that counts their pieces alike."""
         twin = copy(self)
         twin.source, twin.vectors = source, self._vectors_from(source)
+        twin.whole = twin
         return twin
 
     def read(self, layer: int, splits: Iterable[str] = ()) -> dict[str, Vectors]:
@@ -82,15 +113,39 @@ class Dataset:
         return SplitCounts(
             sentences=len(self.sentences[split]),
             words=self.words(split),
-            skipped_sentences=int((~kept).sum()),
+            skipped_sentences=int(self.skipped(split).sum()),
             erased_words=int((vectors.erased * kept).sum()),
             unknown_words=int((vectors.unknown * kept).sum()),
-            also_in_train=0 if split == "train" else self.treebank.shared_with_train(split),
+            also_in_train=0,
+            left_out=int((~self._usable(split)).sum()),
         )
 
-    def determinants(self, objectives: Iterable[str]) -> list[object]:
-        """Return all about the data that a result for these objectives depends on."""
-        return [self.digest, [self.targets.digests[name] for name in objectives]]
+    def determinants(self, objectives: Sequence[str], as_released: bool) -> list[object]:
+        """Return all about the data that a result for these objectives depends on.
+
+        A trial belongs to one model and its treebanks. So where datasets of other names agree in
+        all of this, as two models may on one treebank, their number tells the trials apart.
+        """
+        content = self._content(objectives, as_released)
+        copies = {
+            (other.model, other.name)
+            for other in self.earlier
+            if (other.source.key, other.digest) == (self.source.key, self.digest)
+            and set(objectives) <= set(other.targets.objectives)
+            and other._content(objectives, as_released) == content
+        }
+        return [*content, {"copy": len(copies)}] if copies else content
+
+    def _content(self, objectives: Sequence[str], as_released: bool) -> list[object]:
+        targets = self.targets
+        content: list[object] = [self.digest, [targets.digests[name] for name in objectives]]
+        if targets.counts_every_length(objectives):
+            content.append("every length")
+        if not as_released and TREE_DISTANCE in objectives:
+            content.append({"relations": targets.test_relations_digest})
+        if not as_released and (controls := targets.plugin_controls(objectives)):
+            content.append({"controls": controls})
+        return content
 
 
 class TrainingSet:
@@ -100,7 +155,9 @@ class TrainingSet:
     """
 
     def __init__(self, members: Iterable[Dataset]) -> None:
-        self.members = sorted(members, key=lambda dataset: dataset.targets.key)
+        self.members = list(members)
+        if len(self.members) > 1:
+            self.members.sort(key=lambda d: (d.targets.key, d.treebank.digest, d.digest))
         self.source, self.model = self.members[0].source, self.members[0].model
         self._shapes: dict[Settings, Shape] = {}
 
@@ -115,6 +172,11 @@ class TrainingSet:
             split: np.concatenate([member.read(layer, [split])[split] for member in self.members])
             for split in self.members[0].vectors
         }
+
+    def left_out_for_others(self) -> dict[str, int]:
+        """Return how many sentences each member lacks because other treebanks score them."""
+        parts = (own for own in self.members if own is not own.whole)
+        return {own.name: int(own.left_out.sum() - own.whole.left_out.sum()) for own in parts}
 
     def corpus(self) -> Corpus:
         return pooled([member.targets.corpus for member in self.members])

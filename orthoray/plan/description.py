@@ -24,13 +24,25 @@ def input_notes(plan: Plan) -> str:
         for line in _notes(dataset)
     )
     notices = (source.notice for source in plan.inputs.sources.values())
-    return "\n".join(filter(None, dict.fromkeys([*lines, *notices])))
+    return "\n".join(filter(None, dict.fromkeys([*lines, *_across_treebanks(plan), *notices])))
+
+
+def _across_treebanks(plan: Plan) -> Iterator[str]:
+    for data in plan.training_sets:
+        for name, count in data.left_out_for_others().items():
+            yield (
+                f"{name}: {count:,} training sentences are in the dev or test split of another "
+                f"treebank, and are left out for the probes on {'+'.join(sorted(data.names))} "
+                "that are scored there"
+            )
 
 
 def _notes(dataset: Dataset) -> Iterator[str]:
     splits = dataset.treebank.splits
     for name, text in dataset.treebank.made_of.items():
         yield f"{name}: {text}" + (f", {len(splits[name]):,} sentences" if name in splits else "")
+    if count := dataset.left_out.sum():
+        yield f"{count:,} training sentences are also in dev or test, and are left out of training"
     if wordnet := dataset.targets.wordnet:
         known, words = coverage([own for split in splits.values() for own in split], wordnet)
         yield f"{wordnet.path.name} knows {known / words:.0%} of the {words:,} nouns and verbs"
@@ -70,8 +82,7 @@ def _model_lines(plan: Plan) -> Iterator[str]:
             yield (
                 f"Sentences{f' of {name}' * (len(plan.inputs.treebanks) > 1)}: "
                 f"{counts['sentences']} ({' / '.join(dataset.sentences)}); "
-                f"skipped for over {dataset.max_pieces} pieces: {counts['skipped_sentences']}; "
-                f"test sentences also in train: {splits[-1]['also_in_train']}"
+                f"skipped for over {dataset.max_pieces} pieces: {counts['skipped_sentences']}"
             )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cache, partial
+from itertools import combinations
 from typing import NamedTuple
 
 from orthoray.corpus.sentence import Sentence
@@ -9,8 +10,10 @@ from orthoray.embeddings.stored import StoredVectors
 from orthoray.job.expansion import Request, Requests, expand
 from orthoray.job.loading import JobFile
 from orthoray.plan.datasets import Dataset, TrainingSet
+from orthoray.plan.held_out import HeldOut
 from orthoray.plan.inputs import Inputs, naming
 from orthoray.plan.targets import Targets
+from orthoray.plan.training_sets import TrainingSets
 from orthoray.plan.trials import SOLVER_VERSIONS, Adaptation, Pair, Search, Trial
 from orthoray.probes.settings import Settings
 from orthoray.structures.objective import TREE_DEPTH, TREE_DISTANCE
@@ -34,6 +37,8 @@ class Plan(NamedTuple):
     pairs: list[Pair]
     unseen: dict[tuple[TrainingSet, int, Settings], Unseen]
 
+    training_sets: list[TrainingSet]
+
     def unseen_of(self, trial: Trial) -> Unseen:
         return self.unseen.get((trial.data, trial.layer, trial.settings), Unseen([], []))
 
@@ -43,15 +48,13 @@ def plan_job(file: JobFile, inputs: Inputs) -> Plan:
     sizes = {name: len(own.splits.get("train", ())) for name, own in inputs.treebanks.items()}
     requests = expand(file, {name: own.shape.layers for name, own in inputs.sources.items()}, sizes)
     requests = _without_twins_of_stored_vectors(requests, inputs)
-    datasets = _datasets(file, inputs, requests)
-
-    @cache
-    def training_set(model: str, weights: str, names: frozenset[str]) -> TrainingSet:
-        return TrainingSet(datasets[model, weights, name] for name in sorted(names))
+    held_out = HeldOut(file, inputs.treebanks, requests)
+    datasets = _datasets(file, inputs, requests, held_out)
+    training_sets = TrainingSets(datasets, held_out)
 
     def trial(request: Request) -> Trial:
-        settings, model, layer, weights, groups = request
-        data = training_set(model, weights, frozenset().union(*groups))
+        settings, layer, groups = request.settings, request.layer, request.groups
+        data = training_sets.of(request)
         if len(groups) > 1:
             own = [next(group for group in groups if name in group) for name in data.names]
             rotations = tuple(map(list(dict.fromkeys(own)).index, own))
@@ -65,12 +68,41 @@ def plan_job(file: JobFile, inputs: Inputs) -> Plan:
             {n: datasets[request.model, request.weights, n] for n in sizes if n in reach.test_on},
         )
         adaptations = [Adaptation(targets[name], count) for name, count in sorted(reach.adapt)]
+        _check_enough_to_adapt(file, adaptations)
         unseen[own.data, own.layer, own.settings] = Unseen(list(targets.values()), adaptations)
     trials = list(map(trial, requests.plain))
     searches = [
         Search(tuple(map(trial, own)), seeds, rule) for own, seeds, rule in requests.searches
     ]
-    return Plan(file, inputs, list(datasets.values()), trials, searches, _pairs(trials), unseen)
+    _set_earlier(training_sets.datasets())
+    return Plan(
+        file,
+        inputs,
+        list(datasets.values()),
+        trials,
+        searches,
+        _pairs(trials),
+        unseen,
+        training_sets.all(),
+    )
+
+
+def _set_earlier(datasets: list[Dataset]) -> None:
+    names = dict.fromkeys((own.model, own.name) for own in datasets)
+    order = {name: place for place, name in enumerate(names)}
+    for dataset in datasets:
+        place = order[dataset.model, dataset.name]
+        dataset.earlier = [own for own in datasets if order[own.model, own.name] < place]
+
+
+def _check_enough_to_adapt(file: JobFile, adaptations: list[Adaptation]) -> None:
+    for target, wanted in adaptations:
+        if wanted > (usable := len(target.sentences["train"])):
+            raise file.error(
+                "adapt",
+                f"{target.name} has only {usable:,} training sentences that are short enough, "
+                "and in neither its dev nor its test split; ask for fewer",
+            )
 
 
 def _without_twins_of_stored_vectors(requests: Requests, inputs: Inputs) -> Requests:
@@ -91,7 +123,7 @@ def _without_twins_of_stored_vectors(requests: Requests, inputs: Inputs) -> Requ
 
 
 def _datasets(
-    file: JobFile, inputs: Inputs, requests: Requests
+    file: JobFile, inputs: Inputs, requests: Requests, held_out: HeldOut
 ) -> dict[tuple[str, str, str], Dataset]:
     """Return the datasets that the requests read, by model, weights and treebank."""
     objectives: dict[str, set[str]] = defaultdict(set)
@@ -115,11 +147,12 @@ def _datasets(
         return shared[name, kept]
 
     datasets = {}
+    left_out = {name: held_out.left_out(name, frozenset([name])) for name in inputs.treebanks}
     for model, source in inputs.sources.items():
         twin = cache(source.random_twin)
         with naming(file, "models", model):
             for name, treebank in inputs.treebanks.items():
-                dataset = Dataset(model, source, name, treebank, file, targets_of)
+                dataset = Dataset(model, source, name, treebank, file, targets_of, left_out[name])
                 if (model, "pretrained", name) in wanted:
                     datasets[model, "pretrained", name] = dataset
                 if (model, "random", name) in wanted:
@@ -134,19 +167,32 @@ def _unsupported(file: JobFile, treebank: str, split: str, problem: str) -> Inpu
 
 
 def _refuse_repeats(file: JobFile, datasets: list[Dataset]) -> None:
-    """Raise InputError if two names stand for the same thing, whose trials would be one."""
-    seen: dict[tuple[str, str, str], Dataset] = {}
+    """Raise InputError if two names stand for the same model, or for the same treebank."""
+    of_model: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    of_treebank: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for own in datasets:
-        first = seen.setdefault((own.source.key, own.digest, own.targets.key), own)
-        if first.model != own.model:
-            raise file.error(f"models.{own.model}", f"is the same as {first.model}; keep one")
-        if first.name != own.name:
-            raise file.error(f"treebanks.{own.name}", f"is the same as {first.name}; keep one")
+        of_model[own.model].add((own.name, own.source.key, own.digest))
+        of_treebank[own.name].add((own.model, own.source.key, own.digest))
+    for first, second in combinations(of_model, 2):
+        if of_model[first] == of_model[second]:
+            raise file.error(f"models.{second}", f"is the same as {first}; keep one")
+    treebanks = {own.name: own.treebank for own in datasets}
+    for first, second in combinations(of_treebank, 2):
+        have_same_vectors = of_treebank[first] == of_treebank[second]
+        if have_same_vectors and treebanks[first].splits == treebanks[second].splits:
+            raise file.error(f"treebanks.{second}", f"is the same as {first}; keep one")
 
 
 def _pairs(trials: list[Trial]) -> list[Pair]:
     """Pair each lone tree-distance trial with the lone tree-depth trial of the same settings."""
-    asked, alone = set(trials), (trial for trial in trials if len(trial.data.members) == 1)
-    distances = (t for t in alone if t.settings.objectives == (TREE_DISTANCE,))
-    pairs = (Pair(trial, trial.with_settings(objectives=(TREE_DEPTH,))) for trial in distances)
-    return [pair for pair in pairs if pair.depth in asked]
+    alone = {
+        (trial.data.members[0].whole, trial.layer, trial.settings): trial
+        for trial in trials
+        if len(trial.data.members) == 1
+    }
+    pairs = []
+    for (dataset, layer, settings), trial in alone.items():
+        of_depth = settings.model_copy(update={"objectives": (TREE_DEPTH,)})
+        if settings.objectives == (TREE_DISTANCE,) and (dataset, layer, of_depth) in alone:
+            pairs.append(Pair(trial, alone[dataset, layer, of_depth]))
+    return pairs

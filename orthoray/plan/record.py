@@ -6,7 +6,9 @@ from typing import cast
 import numpy as np
 
 from orthoray import __version__
+from orthoray.corpus.sentence import Sentence
 from orthoray.embeddings.source import VectorSource
+from orthoray.evaluation.sentence_scores import first_copies
 from orthoray.job.series import SeriesPoint
 from orthoray.output.records import (
     DatasetRecord,
@@ -29,7 +31,7 @@ def job_record(state: JobState) -> JobRecord:
     points = job.series_points
     models = {name: _model(own, points.get(name)) for name, own in plan.inputs.sources.items()}
     datasets = list(map(_dataset, {(own.model, own.name): own for own in plan.datasets}.values()))
-    chosen = set(state.chosen())
+    chosen, listed = set(state.chosen()), set(plan.trials)
     return JobRecord(
         name=plan.file.path.stem,
         job=job.model_dump(exclude_unset=True),
@@ -40,7 +42,7 @@ def job_record(state: JobState) -> JobRecord:
         models=models,
         datasets=datasets,
         controls=sorted({name for own in plan.datasets for name in own.targets.controls}),
-        searches=[_search(state, search) for search in plan.searches],
+        searches=[_search(state, search, listed) for search in plan.searches],
         pairs={distance.name: depth.name for distance, depth in plan.pairs},
         trials={trial.name: _trial(state, trial, trial in chosen) for trial in state.trials()},
     )
@@ -69,6 +71,8 @@ def _trial(state: JobState, trial: Trial, chosen: bool) -> TrialRecord:
         "model": trial.data.model,
         "trained_on": trial.data.names,
     }
+    if left_out := trial.data.left_out_for_others():
+        record["left_out"] = left_out
     if trial.adaptation:
         record |= {
             "adapted_to": trial.adaptation.target.name,
@@ -93,7 +97,8 @@ def _dataset(dataset: Dataset) -> DatasetRecord:
         splits={split: dataset.counts(split) for split in dataset.sentences},
         examples=[{"words": s.forms, "upos": s.upos, "heads": s.heads} for s in examples],
         baseline=baseline_key(targets),
-        skipped={split: np.flatnonzero(~kept).tolist() for split, kept in dataset.kept.items()},
+        skipped={split: np.flatnonzero(dataset.skipped(split)).tolist() for split in dataset.kept},
+        repeats={split: _repeats(own) for split, own in dataset.sentences.items()},
     )
     if targets.wordnet:
         known, words = coverage(
@@ -105,13 +110,19 @@ def _dataset(dataset: Dataset) -> DatasetRecord:
     return record
 
 
-def _search(state: JobState, search: Search) -> SearchRecord:
+def _repeats(sentences: list[Sentence]) -> list[tuple[int, int]]:
+    firsts = first_copies(sentence.forms for sentence in sentences).tolist()
+    return [(number, first) for number, first in enumerate(firsts) if number != first]
+
+
+def _search(state: JobState, search: Search, listed: set[Trial]) -> SearchRecord:
     return SearchRecord(
         name=search.name,
         goal=search.rule.goal,
         tolerance=search.rule.tolerance,
         candidates=[trial.name for trial in search.candidates],
         winner=best.name if (best := state.winner(search)) else None,
+        also_listed=[trial.name for trial in search.candidates if trial in listed],
     )
 
 

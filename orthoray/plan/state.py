@@ -136,7 +136,8 @@ class JobState:
                 beside(trial).transfers.append(transfer)
         places = {dataset: place for place, dataset in enumerate(self.plan.datasets)}
         return sorted(
-            work.values(), key=lambda w: (sorted(map(places.__getitem__, w.data.members)), w.layer)
+            work.values(),
+            key=lambda w: (sorted(places[own.whole] for own in w.data.members), w.layer),
         )
 
     def to_train(self, work: LayerWork) -> list[Trial]:

@@ -1,5 +1,6 @@
 """A treebank's gold targets: checked, cached, and in the form that workers get."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
@@ -7,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orthoray.corpus.sentence import Sentence
+from orthoray.evaluation.sentence_scores import counts_every_length
 from orthoray.plan.corpus import Corpus, GoldSplit
-from orthoray.probes.gold import pack_gold, pack_labels, targets_per_word
-from orthoray.structures import lexical
+from orthoray.probes.gold import pack_labels, targets_per_word
+from orthoray.structures import BUILT_IN, lexical
 from orthoray.structures.cache import Gold, GoldCache, digest_arrays
 from orthoray.structures.counts import unsupported_structures
 from orthoray.structures.objective import LABEL, readout_of
@@ -29,7 +31,8 @@ class Targets:
     """The targets of some objectives on some sentences. Models that skip the same ones share them.
 
     Built-in ones that the cache lacks take seconds. They are computed on first use, so that Ray
-    can start meanwhile. `error` makes an exception of a split and its problem.
+    can start meanwhile. `error` makes an exception of a split and its problem. `split_name` is
+    what structures are told of a lone file that is scored as a test split.
     """
 
     def __init__(
@@ -39,13 +42,14 @@ class Targets:
         lexical_pairs: LexicalPairs,
         wordnet: OpenWordnet | None,
         error: Callable[[str, str], InputError],
+        split_name: str | None = None,
     ) -> None:
         self.sentences, self.objectives, self._error = splits, sorted(objectives), error
-        self._lexical_pairs = lexical_pairs
+        self._lexical_pairs, self._split_name = lexical_pairs, split_name
         self.wordnet = wordnet if needs_wordnet(self.objectives) else None
         self.lengths = {name: np.array(list(map(len, split))) for name, split in splits.items()}
         self.punctuation = {
-            name: np.array([tag == "PUNCT" for sentence in split for tag in sentence.upos])
+            name: np.array([mark for sentence in split for mark in sentence.punctuation])
             for name, split in splits.items()
         }
         self.labels: dict[str, list[str]] = {}
@@ -71,6 +75,23 @@ class Targets:
     def controls(self) -> frozenset[str]:
         return frozenset(name for name in self.objectives if structure_of(name).control)
 
+    def plugin_controls(self, objectives: Iterable[str]) -> list[str]:
+        """Return those of these objectives that a user's code declares to be controls."""
+        controls = self.controls.intersection(objectives)
+        return sorted(name for name in controls if structure_of(name) not in BUILT_IN)
+
+    def counts_every_length(self, objectives: Sequence[str]) -> bool:
+        """Return whether any correlation of these objectives is taken over unusual lengths."""
+        correlated = [name for name in objectives if readout_of(name) != LABEL]
+        on_train = self.controls.intersection(correlated)
+        return any(
+            on_train if split == "train" else correlated for split in self._of_unusual_lengths
+        )
+
+    @cached_property
+    def _of_unusual_lengths(self) -> list[str]:
+        return [split for split, lengths in self.lengths.items() if counts_every_length(lengths)]
+
     @cached_property
     def examples(self) -> list[int]:
         test = self.lengths["test"]
@@ -83,13 +104,12 @@ class Targets:
         return Corpus(splits, self.labels, self.controls, self.examples)
 
     def _split(self, name: str, sentences: Sequence[Sentence]) -> GoldSplit:
-        relations = (own or "_" for sentence in sentences for own in sentence.universal_relations)
         return GoldSplit(
             self.lengths[name],
             {objective: self.gold(objective)[name] for objective in self.objectives},
             self.punctuation[name],
             np.array([head for sentence in sentences for head in sentence.heads], np.int16),
-            np.array(list(relations)) if name == "test" else None,
+            np.array(self._test_relations) if name == "test" else None,
         )
 
     @cached_property
@@ -99,8 +119,16 @@ class Targets:
         return values | {name: digest([values[name], own]) for name, own in self.labels.items()}
 
     @cached_property
-    def relations_digest(self) -> str:
-        return digest([sentence.relations for sentence in self.sentences["test"]])
+    def _test_relations(self) -> list[str]:
+        return [name or "_" for own in self.sentences["test"] for name in own.universal_relations]
+
+    @cached_property
+    def test_relations_digest(self) -> str:
+        return digest(self._test_relations)
+
+    @cached_property
+    def test_relation_counts(self) -> Counter[str]:
+        return Counter(self._test_relations)
 
     @property
     def bytes(self) -> int:
@@ -123,13 +151,18 @@ class Targets:
 
     def _values(self, objective: str, split: str) -> list[np.ndarray]:
         return gold_values(
-            objective, self.sentences[split], split, self._lexical_pairs, self.wordnet
+            objective,
+            self.sentences[split],
+            split,
+            self._lexical_pairs,
+            self.wordnet,
+            self._split_name,
         )
 
     def _numbers(self, objective: str) -> Gold:
         gold = {}
-        for split, lengths in self.lengths.items():
-            gold[split] = pack_gold(objective, self._values(objective, split), lengths.tolist())
+        for split in self.sentences:
+            gold[split] = np.concatenate([own.ravel() for own in self._values(objective, split)])
             if not (gold[split] > 0).any():
                 raise self._unsupported(objective, split, "it has no target above 0")
         return gold

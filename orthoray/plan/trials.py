@@ -15,6 +15,7 @@ from orthoray.support.files import digest
 
 SOLVER_VERSIONS = {"fast": 3, "paper": 1}
 """Each solver's version. Raise it with any change to its numbers, and both with one to a score."""
+_LAST_RELEASED_FAST = 2
 
 
 class Adaptation(NamedTuple):
@@ -33,6 +34,17 @@ class Trial:
     settings: Settings
     solver_version: int
     adaptation: Adaptation | None = None
+    keeps_released_name: bool = False
+    """Whether the output folder has its cell under the names that an earlier release gave."""
+
+    @property
+    def is_named_as_released(self) -> bool:
+        is_older = self.settings.solver == "fast" and self.solver_version <= _LAST_RELEASED_FAST
+        return is_older or self.keeps_released_name
+
+    def determinants_in(self, dataset: Dataset) -> list[object]:
+        """Return all about a dataset that the probe's training or its scores there depend on."""
+        return dataset.determinants(self.settings.targets, self.is_named_as_released)
 
     @cached_property
     def name(self) -> str:
@@ -42,7 +54,7 @@ class Trial:
             self.solver_version,
             source.key,
             self.layer,
-            *(part for own in self.data.members for part in own.determinants(settings.targets)),
+            *(part for own in self.data.members for part in self.determinants_in(own)),
             settings.model_dump(exclude_defaults=True),  # A later option renames no old trial.
         ]
         preset, first = preset_of(settings.kind, settings.objectives), settings.objectives[0]
@@ -55,7 +67,7 @@ class Trial:
             parts.append("random")
         if self.adaptation:
             target, sentences = self.adaptation
-            determinants += [target.determinants(settings.targets), sentences]
+            determinants += [self.determinants_in(target), sentences]
             parts.append(f"adapted{sentences}")
         return "-".join([*parts, digest(determinants)[:12]])
 
@@ -103,7 +115,7 @@ class Transfer(NamedTuple):
 
     @property
     def name(self) -> str:
-        target = digest(self.target.determinants(self.trial.settings.targets))
+        target = digest(self.trial.determinants_in(self.target))
         return f"{self.trial.name}-on-{target[:12]}"
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from orthoray.plan.released_names import scores_still_hold
 from orthoray.plan.state import JobState
 from orthoray.plan.trials import SOLVER_VERSIONS, Pair, Search, Trial
 
@@ -27,12 +28,12 @@ def keeping_finished_cells(state: JobState) -> JobState:
     plan = state.plan
     if not state.folder.has_trials():
         return state
-    kept = kept_versions(_units(state))
+    kept, with_released_names = kept_versions(_units(state)), _paper_cells_as_released(state)
 
     def versioned(trial: Trial) -> Trial:
-        return (
-            replace(trial, solver_version=kept[cell]) if (cell := _cell(trial)) in kept else trial
-        )
+        if (cell := _cell(trial)) in with_released_names:
+            return replace(trial, keeps_released_name=True)
+        return replace(trial, solver_version=kept[cell]) if cell in kept else trial
 
     searches = [replace(s, candidates=tuple(map(versioned, s.candidates))) for s in plan.searches]
     pairs = [Pair(*map(versioned, pair)) for pair in plan.pairs]
@@ -49,11 +50,29 @@ def _cell(trial: Trial) -> Trial:
     return trial.with_settings(seed=0)
 
 
-def _units(state: JobState) -> list[Unit]:
+def _cell_seeds(state: JobState) -> dict[Trial, list[Trial]]:
     cells = defaultdict(list)
     for trial in state.plan.trials:
         cells[_cell(trial)].append(trial)
-    units = [Unit(frozenset([cell]), partial(_are_done, state, own)) for cell, own in cells.items()]
+    return cells
+
+
+def _paper_cells_as_released(state: JobState) -> set[Trial]:
+    """Return the `paper` cells that a release has begun. Its numbers are still today's."""
+    cells: set[Trial] = set()
+    searches = (search.candidates for search in state.plan.searches)
+    for trials in (*_cell_seeds(state).values(), *searches):
+        if trials[0].settings.solver == "paper":
+            released = [replace(trial, keeps_released_name=True) for trial in trials]
+            done = list(filter(state.is_done, released))
+            if done and all(scores_still_hold(state, trial) for trial in done):
+                cells.update(map(_cell, trials))
+    return cells
+
+
+def _units(state: JobState) -> list[Unit]:
+    cells = _cell_seeds(state).items()
+    units = [Unit(frozenset([cell]), partial(_are_done, state, own)) for cell, own in cells]
     return units + [
         Unit(frozenset(map(_cell, search.candidates)), partial(_is_over, state, search))
         for search in state.plan.searches
@@ -61,12 +80,18 @@ def _units(state: JobState) -> list[Unit]:
 
 
 def _are_done(state: JobState, trials: list[Trial], version: int) -> bool:
-    return all(state.is_done(replace(trial, solver_version=version)) for trial in trials)
+    versioned = (replace(trial, solver_version=version) for trial in trials)
+    return all(state.is_done(trial) and _is_as_planned(state, trial) for trial in versioned)
 
 
 def _is_over(state: JobState, search: Search, version: int) -> bool:
     candidates = tuple(replace(trial, solver_version=version) for trial in search.candidates)
-    return not state.is_open(replace(search, candidates=candidates))
+    is_open = state.is_open(replace(search, candidates=candidates))
+    return not is_open and all(_is_as_planned(state, trial) for trial in candidates)
+
+
+def _is_as_planned(state: JobState, trial: Trial) -> bool:
+    return not trial.is_named_as_released or scores_still_hold(state, trial)
 
 
 def kept_versions(units: Sequence[Unit]) -> dict[Trial, int]:

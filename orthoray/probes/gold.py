@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orthoray.structures.objective import readout_of
+from orthoray.structures.objective import LABEL, readout_of, target_fault
 from orthoray.support.arrays import Indices
 from orthoray.support.errors import InputError
 
@@ -22,16 +22,9 @@ def pack_gold(
     """Check each sentence's depths or distances, and join them in one flat array."""
     readout = readout_of(objective)
     for number, values, length in zip(numbers or range(len(gold)), gold, lengths, strict=True):
-        shape = readout.shape(length)
-        place = f"{objective}, sentence {number}"
-        if values.shape != shape:
-            raise InputError(f"{place}: {length} words need shape {shape}, not {values.shape}")
-        if values.ndim == 2 and ((values.diagonal() > 0).any() or not _symmetric(values)):
-            raise InputError(f"{place}: make the matrix symmetric, with 0 or NaN on its diagonal")
-    packed = np.concatenate([values.ravel() for values in gold])
-    if (packed < 0).any() or np.isinf(packed).any():
-        raise InputError(f"{objective}: targets must be finite and not negative; NaN means none")
-    return packed
+        if fault := target_fault(readout, values, length):
+            raise InputError(f"{objective}, sentence {number}: {fault}")
+    return np.concatenate([values.ravel() for values in gold])
 
 
 def pack_labels(
@@ -39,10 +32,8 @@ def pack_labels(
 ) -> tuple[NDArray[np.float32], list[str]]:
     """Check each sentence's labels, and return each word's as a number, with the numbers' names."""
     for number, (own, length) in enumerate(zip(labels, lengths, strict=True)):
-        if own.shape != (length,) or not all(v is None or isinstance(v, str) for v in own):
-            raise InputError(
-                f"{objective}, sentence {number}: give each of its {length} words a string, or None"
-            )
+        if fault := target_fault(LABEL, own, length):
+            raise InputError(f"{objective}, sentence {number}: {fault}")
     words = np.concatenate(labels).tolist()
     numbers = {name: number for number, name in enumerate(sorted(set(words) - {None}))}
     if len(numbers) > MAX_LABELS:
@@ -56,11 +47,6 @@ def renumbering(names: Sequence[str], wanted: Sequence[str]) -> NDArray[np.float
     """Return each name's number among `wanted`, or NaN. The last entry, NaN, is for no label."""
     numbers = {name: number for number, name in enumerate(wanted)}
     return np.array([*(numbers.get(name, np.nan) for name in names), np.nan], np.float32)
-
-
-def _symmetric(matrix: NDArray[np.float32]) -> bool:
-    exact = matrix.tobytes() == matrix.T.tobytes()
-    return exact or np.allclose(matrix, matrix.T, rtol=1e-4, atol=0, equal_nan=True)
 
 
 def targets_per_word(objective: str, gold: NDArray[np.float32], lengths: Indices) -> Indices:

@@ -6,6 +6,7 @@ import numpy as np
 
 from orthoray.corpus.sentence import Sentence
 from orthoray.structures import lexical
+from orthoray.structures.checking import called
 from orthoray.structures.objective import LABEL, readout_of
 from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.structures.registry import LexicalPairs, gold_values, objectives, structure_of
@@ -36,7 +37,7 @@ def unsupported_structures(
     causes = {
         own.name: lexical.objection(sentences, wordnet)
         if own is lexical.STRUCTURE
-        else own.objection(sentences)
+        else called(own.objection, sentences, doing=lambda: "in a structure's objection")
         for own in structures
     }
     return {name: cause for name, cause in causes.items() if cause is not None}

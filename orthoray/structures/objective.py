@@ -3,7 +3,10 @@
 Job files, probes and tables hold an objective by its name, as in `dep_distance`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class Readout(NamedTuple):
@@ -47,3 +50,23 @@ ROOT_LABEL = "root"
 
 def readout_of(name: str) -> Readout:
     return Objective.named(name).readout
+
+
+def target_fault(readout: Readout, values: NDArray[Any], words: int) -> str | None:
+    """Return how to mend a sentence's targets, or None if they are what the readout takes."""
+    shape = readout.shape(words)
+    if readout == LABEL:
+        fit = values.shape == shape and all(v is None or isinstance(v, str) for v in values)
+        return None if fit else f"give each of its {words} words a string, or None"
+    if values.shape != shape:
+        return f"{words} words need shape {shape}, not {values.shape}"
+    if values.ndim == 2 and ((values.diagonal() > 0).any() or not _is_symmetric(values)):
+        return "make the matrix symmetric, with 0 or NaN on its diagonal"
+    if (values < 0).any() or np.isinf(values).any():
+        return "targets must be finite and not negative; NaN means none"
+    return None
+
+
+def _is_symmetric(matrix: NDArray[Any]) -> bool:
+    exact = matrix.tobytes() == matrix.T.tobytes()
+    return exact or np.allclose(matrix, matrix.T, rtol=1e-4, atol=0, equal_nan=True)

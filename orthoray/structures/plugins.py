@@ -19,7 +19,7 @@ def load_plugin(plugin: str) -> None:
             runpy.run_path(str(Path(plugin).expanduser()), run_name="orthoray_plugin")
         else:
             import_module(plugin)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.name == "<module>"]
         place = f"{plugin}:{lines[0]}" if lines else plugin

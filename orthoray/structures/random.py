@@ -13,7 +13,8 @@ def random_heads(size: int, context: Context) -> list[int]:
     The last node of the sequence is the root. The sentence's place seeds the draw, not its words: a
     repeated sentence with a repeated tree could be learnt, and would not be a control.
     """
-    draw = Random(f"{context.split} {context.index}").random  # Stable across Python versions.
+    seed = context.seed or f"{context.split} {context.index}"
+    draw = Random(seed).random  # Stable across Python versions.
     sequence = [int(draw() * size) for _ in range(size - 1)]
     children = [0] * size
     for node in sequence:

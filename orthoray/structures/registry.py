@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from orthoray.corpus.sentence import Sentence
+from orthoray.structures.checking import checked_targets
 from orthoray.structures.objective import DEPTH, DISTANCE, LABEL, Objective
 from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.support.errors import InputError
@@ -21,10 +22,16 @@ class Context:
     """Where a sentence stands, and the job's options that bear on gold targets."""
 
     split: str
+    """`train`, `dev` or `test`; `other` for a lone file that is none of these."""
     index: int
+    """The sentence's number in its file, from 0. Sentences that are not used count too."""
     lexical_pairs: LexicalPairs
     wordnet: OpenWordnet | None = None
     """The treebank's own wordnet, where it is not English."""
+    file: Path | None = None
+    """The file that the sentence is in. One file may be dealt out to several splits."""
+    seed: str = ""
+    """For a control's random draws: the sentence's place among those that are used."""
 
 
 @dataclass(frozen=True)
@@ -87,11 +94,17 @@ def gold_values(
     split: str,
     lexical_pairs: LexicalPairs = "same_pos",
     wordnet: OpenWordnet | None = None,
+    split_name: str | None = None,
 ) -> list[NDArray[Any]]:
-    """Return each sentence's vector of depths or labels, or its matrix of distances."""
-    function = _functions()[objective]
-    dtype = object if Objective.named(objective).readout == LABEL else np.float32
-    return [
-        np.asarray(function(sentence, Context(split, index, lexical_pairs, wordnet)), dtype)
-        for index, sentence in enumerate(sentences)
-    ]
+    """Return each sentence's vector of depths or labels, or its matrix of distances.
+
+    `split_name` is what a structure is told in place of `split`.
+    """
+    function, readout = _functions()[objective], Objective.named(objective).readout
+    values = []
+    for place, sentence in enumerate(sentences):
+        file, index, _ = sentence.location or (None, place, 0)
+        seed = f"{split} {place}"
+        context = Context(split_name or split, index, lexical_pairs, wordnet, file, seed)
+        values.append(checked_targets(function, objective, readout, sentence, context))
+    return values

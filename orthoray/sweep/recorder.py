@@ -3,10 +3,14 @@
 import errno
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
+
+import numpy as np
 
 from orthoray.output.folder import OutputFolder, pair_name
 from orthoray.output.records import UnfinishedRecord
+from orthoray.output.sentence_files import BySplit, part_name
 from orthoray.plan.trials import Transfer, Trial
 from orthoray.support.progress import duration, say
 from orthoray.sweep.stacks import NOT_FINITE, Evaluated, Failed, Finished, are_finite
@@ -22,6 +26,27 @@ def failure_of(error: BaseException) -> Failed:
     while isinstance(cause := getattr(error, "cause", None), BaseException):
         error = cause
     return Failed.of(error)
+
+
+def _numbered_as_in_the_job(trial: Trial, sentences: BySplit) -> BySplit:
+    """Return a trial's scores by sentence, with an empty place for each that it alone leaves out.
+
+    So a control's scores on train line up with the baseline's, and with those of other probes.
+    """
+    numbered = dict(sentences)
+    for place, member in enumerate(trial.data.members):
+        if member is member.whole or (part := part_name("train", place)) not in sentences:
+            continue
+        scores, lengths = sentences[part], member.whole.targets.lengths["train"]
+        numbers = np.flatnonzero(member.kept["train"][member.whole.kept["train"]])
+        sums, counts = (
+            np.zeros((len(own), len(lengths)), own.dtype) for own in (scores.sums, scores.counts)
+        )
+        sums[:, numbers], counts[:, numbers] = scores.sums, scores.counts
+        numbered[part] = replace(
+            scores, sums=sums, counts=counts, lengths=lengths, tallied=numbers[scores.tallied]
+        )
+    return numbered
 
 
 class Recorder:
@@ -40,8 +65,9 @@ class Recorder:
         if outcome.warning:
             self._warn_once(outcome.warning)
         outcome.probe.origin = trial.origin()
+        sentences = _numbered_as_in_the_job(trial, outcome.sentences)
         self.retry_on_full_disk(
-            self._folder.save_trial, trial.name, outcome.probe, outcome.scores, outcome.sentences
+            self._folder.save_trial, trial.name, outcome.probe, outcome.scores, sentences
         )
         self._settled(trial)
 

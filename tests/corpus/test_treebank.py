@@ -105,7 +105,7 @@ def test_dev_comes_from_train_where_there_is_none(tmp_path):
         "dev": "10% of a.conllu",
         "test": "b.conllu",
     }
-    assert treebank.shared_with_train("dev") == 0
+    assert not set(treebank.splits["train"]) & set(treebank.splits["dev"])
 
 
 def test_one_file_is_split_by_content_with_repeats_kept_together(tmp_path):
@@ -115,12 +115,7 @@ def test_one_file_is_split_by_content_with_repeats_kept_together(tmp_path):
     a, b = (load_treebank(str(tmp_path / f"{name}.conllu")) for name in "ab")
     assert sizes(a) == [160, 20, 20]
     assert set(a.splits["test"]) == set(b.splits["test"])
-    assert a.shared_with_train("test") == 0
-
-
-def test_shared_sentences_are_counted(treebank):
-    files = dict.fromkeys(("train", "dev", "test"), str(treebank))
-    assert load_treebank(files).shared_with_train("test") == 40
+    assert not set(a.splits["train"]) & set(a.splits["test"])
 
 
 def test_a_treebank_without_its_text_is_refused(tmp_path, treebank):

@@ -1,9 +1,11 @@
 """All that is decided before Ray starts."""
 
+import re
 import shutil
 import subprocess
 import sys
 from itertools import chain
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -139,7 +141,7 @@ def test_a_treebank_that_cannot_serve_an_objective_is_refused(refused, data, wor
 def test_awkward_sentences_are_counted(plan, data, treebank, tmp_path):
     parts = [data / f"awkward/{name}.conllu" for name in ("over_512_pieces", "zero_piece_last")]
     (tmp_path / "a.conllu").write_text("".join(path.read_text() for path in parts))
-    files = f"treebank={{train: {treebank}, dev: {treebank}, test: {tmp_path / 'a.conllu'}}}"
+    files = f"treebank={{train: {treebank}, test: {tmp_path / 'a.conllu'}}}"
     counts = plan(files).plan.datasets[0].counts("test")
     assert (counts["sentences"], counts["skipped_sentences"], counts["erased_words"]) == (1, 1, 1)
 
@@ -320,7 +322,10 @@ def test_a_dry_run_asks_the_hub_for_weights_and_downloads_none(
 
 
 def test_a_script_that_the_model_does_not_know_is_said(cli, data, write_job, tmp_path):
-    files = dict.fromkeys(("train", "dev", "test"), str(data / "awkward/unknown_script.conllu"))
+    files = {split: str(tmp_path / f"{split}.conllu") for split in ("train", "dev", "test")}
+    for number, path in enumerate(files.values()):
+        text = (data / "awkward/unknown_script.conllu").read_text()
+        Path(path).write_text(re.sub(r"(?m)^1\t", "1\t" + "ก" * number, text))
     for model in ("bert", "t5"):
         job = write_job(tmp_path, treebank=files, model=build_model(tmp_path / model, model))
         out = cli("run", job, "--out", tmp_path / "out", "--dry-run")[1]

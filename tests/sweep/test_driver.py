@@ -1,6 +1,7 @@
 import errno
 import gc
 import os
+import re
 import shutil
 import signal
 import threading
@@ -12,6 +13,7 @@ import torch
 
 import orthoray
 from orthoray.api.running import open_job
+from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.reader import read_conllu
 from orthoray.embeddings import housekeeping
 from orthoray.embeddings.cache import Entry, Shard
@@ -130,7 +132,12 @@ def test_awkward_sentences_get_a_vector_a_word_and_no_nan_reaches_a_mean(
     names = ("degenerate", "punct_no_xpos", "space_in_form", "zero_piece_last", "mwt", "empty_node")
     odd = "".join((data / f"awkward/{name}.conllu").read_text() for name in names)
     (tmp_path / "a.conllu").write_text(odd + treebank.read_text())
-    files = {"train": "a.conllu", "dev": "a.conllu", "test": "a.conllu"}
+    files = {"test": "a.conllu"}
+    for seed, split in enumerate(("train", "dev"), 1):
+        files[split] = f"{split}.conllu"
+        # Other words than the test split's, which would be left out of training.
+        renamed = re.sub(r"(?m)^1\t", f"1\t{split}", odd)
+        (tmp_path / files[split]).write_text(renamed + generate_conllu(30, seed))
     job = write_job(tmp_path, "layers: 1\nseeds: 2\nprobes: [B]", treebank=files)
     results = train(job, tmp_path / "out", ["probes.0.objectives=[dep_depth,dep_distance]"])
     words = results.job["treebank"]["splits"]["test"]["words"]

@@ -1,0 +1,36 @@
+"""Keeping what a finished probe says of its origin true.
+
+A trial is named by content, so it is found again after its model or treebanks were renamed or
+moved. Its probe.json holds their names and places, by which `orthoray score` picks a rotation, a
+wordnet and the model.
+"""
+
+from typing import cast
+
+from orthoray.plan.state import JobState
+from orthoray.probes.settings import Origin
+
+_OF_TRAINING = ("orthoray", "solver_version")
+"""These stay as they were when the probe was trained."""
+_DECIDING_SCORES = ("treebanks", "adapted_to", "wordnets", "max_pieces")
+
+
+def update_origins(state: JobState) -> None:
+    """Give each of the job's finished probes the origin that training it now would give it."""
+    for trial in state.trials() if state.folder.has_trials() else ():
+        if (stored := state.folder.origin(trial.name)) is None:
+            continue
+        if _is_outdated(stored, present := trial.origin()):
+            kept = {key: value for key, value in stored.items() if key in _OF_TRAINING}
+            state.folder.save_origin(trial.name, cast(Origin, {**present, **kept}))
+
+
+def _is_outdated(stored: Origin, present: Origin) -> bool:
+    """Return whether a probe's card is to be written again.
+
+    An earlier release's card is touched only where it would give a wrong score. A model that has
+    moved gives none: it is refused.
+    """
+    if stored.get("orthoray") == present["orthoray"]:
+        return stored != present
+    return any(key in stored and stored.get(key) != present.get(key) for key in _DECIDING_SCORES)
