@@ -71,9 +71,9 @@ class CostEstimate:
     def missing_shards(self, source: VectorSource | None = None) -> list[Shard]:
         """Return what the cache lacks by now, of one source or of all."""
         layers: dict[SplitVectors, set[int]] = defaultdict(set)
-        for work in (own for own in self.work if source in (None, own.data.source)):
+        for work in self.work:
             for dataset, splits in work.reads.items():
-                for split in splits:
+                for split in splits if source in (None, dataset.source) else ():
                     layers[dataset.vectors[split]].add(work.layer)
         return [shard for own, wanted in layers.items() for shard in own.to_extract(sorted(wanted))]
 

@@ -157,7 +157,9 @@ class TrainingSet:
     def __init__(self, members: Iterable[Dataset]) -> None:
         self.members = list(members)
         if len(self.members) > 1:
-            self.members.sort(key=lambda d: (d.targets.key, d.treebank.digest, d.digest))
+            self.members.sort(
+                key=lambda d: (d.targets.key, d.treebank.digest, d.digest, d.source.key)
+            )
         self.source, self.model = self.members[0].source, self.members[0].model
         self._shapes: dict[Settings, Shape] = {}
 

@@ -44,7 +44,10 @@ class Trial:
 
     def determinants_in(self, dataset: Dataset) -> list[object]:
         """Return all about a dataset that the probe's training or its scores there depend on."""
-        return dataset.determinants(self.settings.targets, self.is_named_as_released)
+        determinants = dataset.determinants(self.settings.targets, self.is_named_as_released)
+        if dataset.source.key != self.data.source.key:  # The model is told another language there.
+            determinants.append({"source": dataset.source.key})
+        return determinants
 
     @cached_property
     def name(self) -> str:
