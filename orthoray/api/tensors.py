@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from orthoray.evaluation import scores
+from orthoray.evaluation.sentence_scores import ACCURACIES
 from orthoray.probes.data import Split
 from orthoray.probes.gold import pack_gold, pack_labels
 from orthoray.probes.probe import Probe, as_tensor
@@ -32,6 +33,25 @@ from orthoray.support.errors import InputError, unknown
 Arrays = Sequence[Any]
 """A tensor, NumPy array or nested list for each sentence."""
 Targets = Arrays | Mapping[str, Arrays] | None
+_WITH_PUNCTUATION = "_with_punctuation"
+
+
+class _MetricsWithPunctuation(dict[str, float]):
+    """An objective's metrics where no word was left out. Its accuracies say so in their names."""
+
+    def __init__(self, metrics: Mapping[str, float]) -> None:
+        super().__init__(
+            (name + _WITH_PUNCTUATION * (name in ACCURACIES), value)
+            for name, value in metrics.items()
+        )
+
+    def __missing__(self, name: str) -> float:
+        if (renamed := f"{name}{_WITH_PUNCTUATION}") not in self:
+            raise KeyError(name)
+        raise KeyError(
+            f"{name} leaves out punctuation, as a job does; pass punctuation= to orthoray.score, "
+            f"or read {renamed}, which counts every word"
+        )
 
 
 def fit(
@@ -126,8 +146,9 @@ def score(
     """Return a job's metrics on these sentences, per objective. The targets are given as to `fit`.
 
     Args:
-        punctuation: Per sentence, a boolean for each word. A job's accuracies leave out the words
-            whose UPOS is PUNCT; without this mask, none is left out.
+        punctuation: Per sentence, a boolean for each word. A job's accuracies leave out those
+            words. Without this mask every word counts, and the accuracies are named
+            `uuas_with_punctuation` and so on.
         treebank: Whose rotation to use, where the probe has several.
     """
     probe = probe.for_treebank(treebank)
@@ -137,7 +158,10 @@ def score(
     if punctuation is not None:
         split = replace(split, punctuation=_mask(punctuation, split.lengths.tolist()))
     with torch.no_grad():
-        return scores.score(probe, split)
+        found = scores.score(probe, split)
+    if punctuation is not None:
+        return found
+    return {objective: _MetricsWithPunctuation(metrics) for objective, metrics in found.items()}
 
 
 def _mask(punctuation: Arrays, lengths: list[int]) -> NDArray[np.bool_]:

@@ -46,11 +46,18 @@ def test_the_command_and_python_give_the_jobs_numbers(
     sentences, probe = read_conllu(test_file), orthoray.Probe.load(trial)
     vectors = orthoray.embed(models["bert"], [own.forms for own in sentences], layer=2)
     heads = [np.add(own.heads, 1) for own in sentences]
-    mask = [np.equal(own.upos, "PUNCT") for own in sentences]
+    mask = [own.punctuation for own in sentences]
     masked, whole = (
         orthoray.score(probe, vectors, heads=heads, punctuation=own) for own in (mask, None)
     )
-    assert masked["dep_distance"]["uuas"] == expected["uuas"] != whole["dep_distance"]["uuas"]
+    assert (
+        masked["dep_distance"]["uuas"]
+        == expected["uuas"]
+        != whole["dep_distance"]["uuas_with_punctuation"]
+    )
+    assert "uuas" not in whole["dep_distance"]
+    with pytest.raises(KeyError, match=r"pass punctuation=.* or read uuas_with_punctuation"):
+        whole["dep_distance"]["uuas"]
 
 
 def test_results_by_sentence_relation_and_edge_length_add_up(
