@@ -33,20 +33,23 @@ ARCHITECTURES = {
     "opt": {"ffn_dim": 32, "word_embed_proj_dim": 16, "do_layer_norm_before": False},
     "mamba": {"state_size": 4, "intermediate_size": None},
     "xmod": {"languages": ["en_XX", "fr_XX"]},
+    "xlm": {"pad_index": 0, "n_langs": 2, "use_lang_emb": True, "lang2id": {"en": 0, "fr": 1}},
+    "gpt_neo": {"attention_types": [[["global"], 3]]},
     "funnel": {"num_hidden_layers": None, "block_sizes": [1, 1], "d_head": 8, "d_inner": 32},
     "t5gemma": dict.fromkeys([*_SIZES, *_USUAL]),
 }
 
 
-def build_architecture(folder, name):
+def save_wordpiece(folder):
+    """Save the tokenizer, and return the settings of a small model that suits it."""
     core, tokens = wordpiece()
     transformers.PreTrainedTokenizerFast(tokenizer_object=core, **tokens).save_pretrained(folder)
-    words = {
-        "vocab_size": core.get_vocab_size(),
-        "pad_token_id": 0,
-        "bos_token_id": 2,
-        "eos_token_id": 3,
-    }
+    return _SIZES | _USUAL | {"vocab_size": core.get_vocab_size(), "pad_token_id": 0}
+
+
+def build_architecture(folder, name):
+    size = save_wordpiece(folder)["vocab_size"]
+    words = {"vocab_size": size, "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
     options = {
         k: v for k, v in (_SIZES | _USUAL | words | ARCHITECTURES[name]).items() if v is not None
     }

@@ -10,14 +10,13 @@ import torch
 from numpy.typing import NDArray
 
 from orthoray.embeddings.cache import Entry
-from orthoray.embeddings.checkpoint import find_checkpoint, open_checkpoint
+from orthoray.embeddings.checkpoint import open_checkpoint
 from orthoray.embeddings.extraction import Extractor, compact
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import ModelOptions, Vectors
 from orthoray.job.inputs import Precision
 from orthoray.job.schema import Weights
 from orthoray.plan.execution import Device
-from orthoray.probes.settings import Origin
 from orthoray.support.devices import why_unusable
 from orthoray.support.errors import InputError, unknown
 from orthoray.support.progress import say
@@ -94,10 +93,11 @@ def extracted(
     """Run the model, and return the kept sentences' words as the cache would have them."""
     source, shards = entry.model, []
     source.checkpoint.fetch_weights()
-    extractor = Extractor(source.checkpoint.folder, torch.device(device), source.options)
+    extractor = Extractor(source.checkpoint.folders, torch.device(device), source.options)
     for number in range(len(entry.shards)):
         found = extractor.word_vectors(entry.shard_pieces(number), layers)
         shards.append({layer: compact(own).cpu().numpy() for layer, own in found.items()})
+    source.checkpoint.check_unchanged()
     return {layer: entry.join([own.pop(layer) for own in shards], kept) for layer in set(layers)}
 
 
@@ -112,22 +112,3 @@ def device_named(name: str) -> torch.device:
         raise InputError(f"--device cuda: {obstacle}")
     say(f"Warning: the GPU is left unused, and its work falls to the CPU: {obstacle}.")
     return torch.device("cpu")
-
-
-def model_of(origin: Origin, moved_to: str | None = None) -> CachedModel:
-    """Return the model that a job's probe was trained on, run as that job ran it."""
-    if "model" not in origin or origin.get("stored_vectors"):
-        raise InputError(
-            "this probe was fitted on stored vectors or tensors, so it has no model to run; name a "
-            "trial of a job's model"
-        )
-    if moved_to is None:
-        checkpoint = find_checkpoint(origin["model"], origin["revision"])
-    else:
-        checkpoint = open_checkpoint(moved_to)
-    if checkpoint.revision != origin["revision"]:
-        say(f"Warning: the probe was trained on another model than {checkpoint.name} now is.")
-    options = ModelOptions(
-        origin["weights"], origin.get("dtype", "float32"), origin.get("language")
-    )
-    return CachedModel(checkpoint, options)

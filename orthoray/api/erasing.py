@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from orthoray.api.embedding import device_named, model_of
+from orthoray.api.embedding import device_named
+from orthoray.api.probed_model import ModelChoice, check_known_words, model_of
 from orthoray.api.scoring import as_probe
 from orthoray.corpus.reader import read_words
 from orthoray.embeddings.alignment import Pieces
@@ -50,6 +51,8 @@ class Erasure:
     """Per objective and control: the probe's rise in loss less the control's, by a paired test."""
     subject: str
     """The model, the layer, the task and the number of sentences."""
+    other_model: str | None = None
+    """Names both models, if this was not the probe's own."""
 
 
 @tensor_float_32(False)
@@ -61,34 +64,40 @@ def erase(
     treebank: str | None = None,
     model: str | None = None,
     device: Device = "auto",
+    language: str | None = None,
+    other_model: bool = False,
+    allow_unknown: bool = False,
 ) -> Erasure:
     """Remove each objective's subspace from the probe's model as it reads a CoNLL-U file.
 
     Args:
         sentences: Use only so many of the file's, spread evenly.
-        treebank: Whose rotation to use, where the probe has several.
+        treebank: Whose rotation and language to use, where the probe has several.
         model: Where the probe's model is, if it has moved.
+        language: The file's language, for a model that is told one, in place of the job's.
+        other_model: Go on although the model is not the one that the probe was trained on.
+        allow_unknown: Go on although much of the text is only the unknown piece.
     """
     probe, place = as_probe(probe).for_treebank(treebank), device_named(device)
-    source, layer = model_of(probe.origin, model), probe.origin.get("layer", 0)
-    pieces = source.aligner.align(read_words(Path(path)))
-    usable = [own for own in pieces if 1 < len(own.ids) <= probe.origin["max_pieces"]]
+    source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model))
+    words, layer = read_words(Path(path)), probe.origin.get("layer", 0)
+    pieces = source.aligner.align(words)
+    limit = min(probe.origin["max_pieces"], source.shape.max_pieces)
+    usable = [number for number, own in enumerate(pieces) if 1 < len(own.ids) <= limit]
     if len(usable) < 2 or (sentences is not None and sentences < 2):
         raise InputError(f"{path}: erasure takes two sentences or more that fit the model")
     if len(usable) < len(pieces):
         say(f"{path}: skipped as too long, or of one piece: {len(pieces) - len(usable)} sentences.")
-    chosen = np.linspace(
-        0, len(usable), min(sentences or len(usable), len(usable)), False, dtype=int
-    )
+    count = min(sentences or len(usable), len(usable))
+    chosen = [usable[index] for index in np.linspace(0, len(usable), count, False, dtype=int)]
+    check_known_words(source, [words[number] for number in chosen], str(path), allow_unknown)
     network = LanguageModel(source, layer, place)
     task = "masked words" if network.is_masked else "next pieces"
     bases = {name: subspace(probe, name) for name in probe.objectives}
-    table, tests = measure_erasure(network, [usable[number] for number in chosen], bases)
-    return Erasure(
-        table,
-        tests,
-        f"{source.label}, layer {layer}, predicting {task} in {len(chosen):,} sentences",
-    )
+    table, tests = measure_erasure(network, [pieces[number] for number in chosen], bases)
+    name = source.label + " (not the probe's model)" * bool(remark)
+    subject = f"{name}, layer {layer}, predicting {task} in {len(chosen):,} sentences"
+    return Erasure(table, tests, subject, remark)
 
 
 def measure_erasure(

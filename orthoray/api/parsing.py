@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -14,7 +14,8 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
-from orthoray.api.embedding import model_of, word_vectors
+from orthoray.api.embedding import word_vectors
+from orthoray.api.probed_model import ModelChoice, check_known_words, model_of
 from orthoray.corpus.reader import conllu_stem, read_words
 from orthoray.embeddings.source import ModelOptions
 from orthoray.evaluation.decoding import Predicted, decode, relation_names
@@ -35,6 +36,8 @@ class Parse:
     heads: list[int]
     directed: bool
     relations: Sequence[str] = ()
+    other_model: str | None = None
+    """Names both models, if the vectors were not those of the probe's own."""
 
     def conllu(self) -> str:
         relations = self.relations or ["dep" if head >= 0 else ROOT_LABEL for head in self.heads]
@@ -43,7 +46,10 @@ class Parse:
             | Token(head=head + 1, deprel=relations[i - 1], deps=None, misc=None)
             for i, (word, head) in enumerate(zip(self.words, self.heads, strict=True), 1)
         ]
-        return str(TokenList(tokens, {"text": " ".join(self.words)}).serialize())  # type: ignore[arg-type]
+        comments = {"text": " ".join(self.words)}
+        if self.other_model:
+            comments["other_model"] = " ".join(self.other_model.split())
+        return str(TokenList(tokens, comments).serialize())  # type: ignore[arg-type]
 
     def outline(self) -> str:
         labels = [f" ({name})" for name in self.relations] or [""] * len(self.words)
@@ -94,6 +100,10 @@ def parse(
     depth_probe: Probe | None = None,
     model: str | None = None,
     treebank: str | None = None,
+    *,
+    language: str | None = None,
+    other_model: bool = False,
+    allow_unknown: bool = False,
 ) -> Iterator[Parse]:
     probe, depth_probe = (
         probe.for_treebank(treebank),
@@ -117,14 +127,16 @@ def parse(
     ):
         raise InputError(f"--depth-probe: name a {TREE_DEPTH} trial of the same model")
     layer, depth_layer = origin["layer"], (depth_probe or probe).origin["layer"]
-    vectors = word_vectors(model_of(origin, model), sentences, sorted({layer, depth_layer}))
+    source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model))
+    check_known_words(source, sentences, "the text", allow_unknown)
+    vectors = word_vectors(source, sentences, sorted({layer, depth_layer}))
     predict = Predictor([probe], tree_objectives(probe), torch.device("cpu"))
     for words, own, for_depths in zip(sentences, vectors[layer], vectors[depth_layer], strict=True):
         predicted = predict(own[None])
         if depth_probe is not None:
             depths = {TREE_DEPTH: depth_probe.depths(for_depths, TREE_DEPTH)[None, None]}
             predicted = predicted._replace(values={**predicted.values, **depths})
-        yield _decode(words, predicted)
+        yield replace(_decode(words, predicted), other_model=remark)
 
 
 def _decode(words: list[str], predicted: Predicted) -> Parse:

@@ -12,9 +12,11 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from orthoray.api.embedding import device_named, extracted, model_of
+from orthoray.api.embedding import device_named, extracted
+from orthoray.api.probed_model import ModelChoice, check_known_words, model_of
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.sentence import Sentence
+from orthoray.corpus.split_files import split_of
 from orthoray.embeddings.cache import DamagedCacheError, Entry
 from orthoray.embeddings.source import Vectors
 from orthoray.embeddings.stored import VectorFile
@@ -43,6 +45,8 @@ class FileScores:
     """A row per sentence, counted from 1, and objective."""
     relations: pd.DataFrame
     """A row per relation, edge length and label, with counts and intervals."""
+    other_model: str | None = None
+    """Names both models, if the vectors were not those of the probe's own."""
 
 
 def as_probe(probe: Probe | AnyPath) -> Probe:
@@ -58,14 +62,20 @@ def score_file(
     vectors: AnyPath | None = None,
     wordnet: AnyPath | None = None,
     device: Device = "auto",
+    language: str | None = None,
+    other_model: bool = False,
+    allow_unknown: bool = False,
 ) -> FileScores:
     """Score a job's probe on a CoNLL-U file, as the job scored its test split.
 
     Args:
-        treebank: Whose rotation and wordnet to use, where the probe has several.
+        treebank: Whose rotation, wordnet and language to use, where the probe has several.
         model: Where the probe's model is, if it has moved.
         vectors: A file of stored vectors for these sentences, in place of the model.
         wordnet: A tab file for the `lex_` objectives, in place of the one that the job had.
+        language: The file's language, for a model that is told one, in place of the job's.
+        other_model: Go on although the model is not the one that the probe was trained on.
+        allow_unknown: Go on although much of the text is only the unknown piece.
     """
     probe, place = as_probe(probe).for_treebank(treebank), device_named(device)
     sentences = read_conllu(Path(path))
@@ -74,17 +84,21 @@ def score_file(
         raise InputError(
             "this probe was trained on stored vectors; give this file's with --vectors"
         )
-    source = (
-        _stored(Path(vectors), forms, layer)
-        if vectors
-        else Entry(model_of(probe.origin, model), forms)
-    )
+    source: Entry | VectorFile
+    if vectors:
+        source, remark = _stored(Path(vectors), forms, layer), None
+    else:
+        found, remark = model_of(probe, ModelChoice(model, treebank, language, other_model))
+        source = Entry(found, forms)
     pieces = source.pieces if isinstance(source, Entry) else np.array(source.words)
-    kept = pieces <= probe.origin.get("max_pieces", pieces.max())
+    limit = source.model.shape.max_pieces if isinstance(source, Entry) else pieces.max()
+    kept = pieces <= min(probe.origin.get("max_pieces", limit), limit)
     if not kept.any():
         raise InputError(f"{path}: all its sentences are too long for the probe's job; split them")
     if not kept.all():
         say(f"{path}: skipped as too long, as in the probe's job: {(~kept).sum()} sentences.")
+    if isinstance(source, Entry) and (source.unknown * kept).any():
+        check_known_words(source.model, list(compress(forms, kept)), str(path), allow_unknown)
     targets = _targets(probe, list(compress(sentences, kept)), str(path), treebank, wordnet)
     words = torch.from_numpy(_read(source, layer, kept, place)).to(place)
     [(scores, by_sentence)] = score_all([probe], targets.corpus.split("test", words), ablate=True)
@@ -95,6 +109,7 @@ def score_file(
             by_sentence, np.flatnonzero(kept), targets.sentences["test"], probe.objectives
         ),
         breakdown(by_sentence).astype({"gold": int, "predicted": "Int64", "correct": int}),
+        remark,
     )
 
 
@@ -144,6 +159,7 @@ def _targets(
         cast(registry.LexicalPairs, probe.origin.get("lexical_pairs", "same_pos")),
         OpenWordnet(Path(path)) if path and is_lexical else None,
         lambda _, problem: InputError(f"{place}: {problem}; use another file or probe"),
+        split_of(Path(place), probe.origin.get("treebank")),
     )
 
 

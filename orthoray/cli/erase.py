@@ -5,7 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orthoray.cli.options import MovedModel, OnDevice, ProbeFolder, TreebankName
+from orthoray.cli.options import (
+    AllowUnknown,
+    Language,
+    MovedModel,
+    OnDevice,
+    OtherModel,
+    ProbeFolder,
+    TreebankName,
+)
 
 
 def erase(
@@ -16,6 +24,9 @@ def erase(
     treebank: TreebankName = None,
     model: MovedModel = None,
     device: OnDevice = "auto",
+    language: Language = None,
+    other_model: OtherModel = False,
+    allow_unknown: AllowUnknown = False,
 ) -> None:
     """Measure what a language model loses without a probe's subspace."""
     from orthoray.api import erasing
@@ -31,11 +42,22 @@ def erase(
     for suffix in ("png", "pdf"):
         folder.check(table.with_suffix(f".{suffix}"), is_figure)
     found = erasing.erase(
-        probe, file, sentences=sentences, treebank=treebank, model=model, device=device
+        probe,
+        file,
+        sentences=sentences,
+        treebank=treebank,
+        model=model,
+        device=device,
+        language=language,
+        other_model=other_model,
+        allow_unknown=allow_unknown,
     )
-    folder.write(table, spreadsheet_csv(found.table), is_table)
+    remark = {"other_model": found.other_model} if found.other_model else {}
+    folder.write(table, spreadsheet_csv(found.table.assign(**remark)), is_table)
     for suffix, content in figures(found.table, found.subject).items():
         folder.write(table.with_suffix(f".{suffix}"), content, is_figure)
     print(f"{found.subject}. Losses are in nats, with 95% intervals.")
+    if found.other_model:
+        print(f"{found.other_model}.")
     print(*statements(found.table, found.tests), sep="\n")
     print(f"Numbers: {table}\nFigure:  {table.with_suffix('.png')}")

@@ -11,3 +11,10 @@ ProbeFolder = Annotated[Path, Argument(metavar="PROBE_DIR", help="A trial's fold
 MovedModel = Annotated[str | None, Option(help="Where the model is, if it has moved.")]
 TreebankName = Annotated[str | None, Option(help="Whose rotation, if the probe has several.")]
 OnDevice = Annotated[Device, Option(help="auto takes a GPU if there is one.")]
+Language = Annotated[str | None, Option(help="The text's language, if the model is told one.")]
+OtherModel = Annotated[
+    bool, Option("--other-model", help="Go on if the model is not the one that the probe knows.")
+]
+AllowUnknown = Annotated[
+    bool, Option("--allow-unknown", help="Go on if much of the text is only the unknown piece.")
+]

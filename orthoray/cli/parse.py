@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orthoray.cli.options import MovedModel, TreebankName
+from orthoray.cli.options import AllowUnknown, Language, MovedModel, OtherModel, TreebankName
 from orthoray.support.errors import InputError
 
 
@@ -19,6 +19,9 @@ def parse(
     depth_probe: Annotated[Path | None, Option(help="A dep_depth trial, to direct edges.")] = None,
     model: MovedModel = None,
     treebank: TreebankName = None,
+    language: Language = None,
+    other_model: OtherModel = False,
+    allow_unknown: AllowUnknown = False,
 ) -> None:
     """Print the tree that a probe sees."""
     from orthoray.api import parsing
@@ -28,8 +31,19 @@ def parse(
     sentences = parsing.read_sentences(text)
     drawings = None if draw is None else _drawings(draw, len(sentences))
     depths = Probe.load(depth_probe) if depth_probe else None
-    trees = parsing.parse(Probe.load(probe), sentences, depths, model, treebank)
+    trees = parsing.parse(
+        Probe.load(probe),
+        sentences,
+        depths,
+        model,
+        treebank,
+        language=language,
+        other_model=other_model,
+        allow_unknown=allow_unknown,
+    )
     for index, tree in enumerate(trees):
+        if tree.other_model and index == 0 and not conllu:  # CoNLL-U has it as a comment.
+            print(f"{tree.other_model}.\n")
         print(tree.conllu() if conllu else tree.outline() + "\n", end="")
         if drawings is not None:
             drawings[index](draw_tree(tree.words, tree.heads, tree.directed, None, tree.relations))

@@ -6,7 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orthoray.cli.options import MovedModel, OnDevice, ProbeFolder, TreebankName
+from orthoray.cli.options import (
+    AllowUnknown,
+    Language,
+    MovedModel,
+    OnDevice,
+    OtherModel,
+    ProbeFolder,
+    TreebankName,
+)
 from orthoray.support.errors import InputError
 
 _FIRST_COLUMNS = {
@@ -28,6 +36,9 @@ def score(
     wordnet: Annotated[Path | None, Option(metavar="FILE.tab", help="The file's wordnet.")] = None,
     plugin: Annotated[list[str] | None, Option(help="Code to run, for its structures.")] = None,
     device: OnDevice = "auto",
+    language: Language = None,
+    other_model: OtherModel = False,
+    allow_unknown: AllowUnknown = False,
 ) -> None:
     """Score a saved probe on CoNLL-U files."""
     import pandas as pd
@@ -62,13 +73,20 @@ def score(
             vectors=vectors,
             wordnet=wordnet,
             device=device,
+            language=language,
+            other_model=other_model,
+            allow_unknown=allow_unknown,
         )
+        remark = {"other_model": scores.other_model} if scores.other_model else {}
         if as_json:
-            print(json.dumps({"file": str(file), **scores.scores}), flush=True)
+            print(json.dumps({"file": str(file), **scores.scores, **remark}), flush=True)
         else:
             print_file_scores(str(file), scores.summary)
+            if scores.other_model:
+                print(f"{scores.other_model}.")
     if folder is not None:
         for name, columns in _FIRST_COLUMNS.items():
             tables = {file: getattr(scores, name) for file, scores in found.items()}
-            content = spreadsheet_csv(pd.concat(tables, names=["file"]).reset_index("file"))
+            rows = pd.concat(tables, names=["file"]).reset_index("file")
+            content = spreadsheet_csv(rows.assign(**remark))
             folder.write(folder.root / f"{name}.csv", content, table_starting_with(columns))

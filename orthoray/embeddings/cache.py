@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,9 @@ from safetensors.numpy import save
 from xxhash import xxh3_128
 
 from orthoray.embeddings.alignment import Pieces
+from orthoray.embeddings.earlier_pieces import were_cut_alike
 from orthoray.embeddings.source import SplitVectors, Vectors
+from orthoray.embeddings.unknown import UnknownWords
 from orthoray.support.arrays import spans
 from orthoray.support.documents import json_text, read_json
 from orthoray.support.errors import RunError
@@ -35,10 +37,13 @@ from orthoray.support.ownership import by_name, guarded_cache
 if TYPE_CHECKING:
     from orthoray.embeddings.model import CachedModel
 
-FORMAT = 1
-"""The format of the cache's files. It is part of no name, so raising it renames nothing."""
-_KEY_VERSION = 1
-"""Part of every entry's key, and so of every trial's name. Changing it orphans all of them."""
+FORMAT = 2
+"""The format of the cache's files. It is part of no name, so raising it renames nothing.
+
+From format 2 on, the pieces of an entry are those of the checkpoint's own tokenizer file.
+"""
+_PLAIN_KEY, _RECUT_KEY = 1, 2
+"""Part of an entry's key, and so of its trials' names. `earlier_pieces` decides which."""
 SHARD_WORDS = 4096
 _COUNTS = dict.fromkeys(("pieces", "erased", "unknown"), list[int])
 
@@ -54,21 +59,47 @@ class Entry(SplitVectors):
         self.model = model
         self._sentences = sentences
         self._words = np.array([len(words) for words in sentences])
-        self.key = digest([_KEY_VERSION, sentences])
-        self.folder = model.folder / self.key
-        stored = read_json(self.folder / "entry.json", FORMAT, _COUNTS)
-        if stored is None or len(stored["pieces"]) != len(sentences):
-            aligned = model.aligner.align(sentences)
-            stored = {
-                name: [getattr(own, name) for own in aligned] for name in ("erased", "unknown")
-            }
-            stored["pieces"] = [len(own.ids) for own in aligned]
-        self._counts = {name: stored[name] for name in _COUNTS}
-        self.pieces, self.erased, self.unknown = map(np.array, self._counts.values())
+        stored = self._stored_description()
+        self._stored_key = stored[0] if stored else None
+        description = stored[1] if stored else self._new_description()
+        self._description = {name: description[name] for name in (*_COUNTS, "unknown_examples")}
+        self.pieces, self.erased, self.unknown = (np.array(description[name]) for name in _COUNTS)
+        self.unknown_examples = description["unknown_examples"]
+
+    def _stored_description(self) -> tuple[str, Any] | None:
+        """Return the key and the description of the entry, if one was stored in this format."""
+        for version in (_PLAIN_KEY, _RECUT_KEY):
+            key = digest([version, self._sentences])
+            stored = read_json(self.model.folder / key / "entry.json", FORMAT, _COUNTS) or {}
+            if "unknown_examples" in stored and len(stored["pieces"]) == len(self._sentences):
+                return key, stored
+        return None
+
+    def _new_description(self) -> dict[str, Any]:
+        aligned = self.model.aligner.align(self._sentences)
+        return {
+            "pieces": [len(pieces.ids) for pieces in aligned],
+            "erased": [pieces.erased for pieces in aligned],
+            "unknown": [len(pieces.unknown) for pieces in aligned],
+            "unknown_examples": UnknownWords.among(self._sentences, aligned).examples,
+        }
+
+    @cached_property
+    def key(self) -> str:  # type: ignore[override]
+        if self._stored_key is not None:
+            return self._stored_key
+        model, sentences = self.model, self._sentences
+        pieces, language = model.aligner.align(sentences), model.options.language
+        alike = were_cut_alike(model.checkpoint, language, sentences, pieces)
+        return digest([_PLAIN_KEY if alike else _RECUT_KEY, sentences])
+
+    @property
+    def folder(self) -> Path:
+        return self.model.folder / self.key
 
     def save(self) -> None:
         """Write the entry's description, whose date then tells when the entry was last used."""
-        description = json_text({"format": FORMAT, **self._counts})
+        description = json_text({"format": FORMAT, **self._description})
         guarded_cache().check_folder(self.folder)
         self.model.save()
         guarded_cache().write(self.folder / "entry.json", description, by_name)
@@ -99,6 +130,7 @@ class Entry(SplitVectors):
         return [Shard(self, number, absent) for number, absent in self.missing(layers).items()]
 
     def write(self, layer: int, shard: int, vectors: Vectors) -> None:
+        self.model.checkpoint.check_unchanged()
         content = save({"vectors": vectors}, self._metadata(layer, shard, vectors))
         guarded_cache().write(self._path(layer, shard), content, by_name)
 
@@ -137,7 +169,9 @@ class Entry(SplitVectors):
             safe_open(self._path(layer, shard), "numpy") as file,
         ):
             vectors: Vectors = file.get_tensor("vectors")
-            if file.metadata() in (None, self._metadata(layer, shard, vectors)):
+            # Only single precision was ever stored with infinities, from a model that overflowed.
+            is_finite = vectors.dtype == np.half or np.isfinite(vectors).all()
+            if is_finite and file.metadata() in (None, self._metadata(layer, shard, vectors)):
                 return vectors
         guarded_cache().check(self._path(layer, shard), by_name)
         guarded_cache().remove(self._path(layer, shard), by_name)

@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from orthoray.embeddings.alignment import Pieces
+from orthoray.embeddings.folders import Folders
 from orthoray.embeddings.loading import load_network
 from orthoray.embeddings.placement import Placement
 from orthoray.embeddings.source import ModelOptions
-from orthoray.embeddings.states import HiddenStates
+from orthoray.embeddings.states import HiddenStates, Traits
+from orthoray.embeddings.weights import weights_digest
 from orthoray.support.arrays import spans
 from orthoray.support.errors import InputError
 from orthoray.support.products import product
@@ -33,14 +35,15 @@ class Extractor:
 
     def __init__(
         self,
-        folder: Path,
+        model: Path | Folders,
         device: torch.device,
         options: ModelOptions | None = None,
         placement: Placement | None = None,
     ) -> None:
         placement = placement or Placement.on([device])
-        network = load_network(folder, options or ModelOptions(), placement)
+        network = load_network(model, options or ModelOptions(), placement)
         if device.type == "cuda" and not all(weight.is_cuda for weight in network.parameters()):
+            folder = Folders.of(model).weights
             raise InputError(f"model: the weights in {folder} do not fit their GPUs; raise `gpus`")
         for module in network.modules():
             if (
@@ -52,6 +55,10 @@ class Extractor:
         self.states, self._device = HiddenStates(network, device), device
         on_gpu = min(_GPU_BATCH_PIECES, _GPU_BATCH_VALUES // max(self.states.traits.widths))
         self._batch_pieces = _CPU_BATCH_PIECES if device.type == "cpu" else on_gpu
+
+    def examine(self) -> Traits:
+        """Return what trying the model has found, with a digest for which all weights are read."""
+        return self.states.traits._replace(weights_digest=weights_digest(self.states.network))
 
     def word_vectors(
         self, sentences: Sequence[Pieces], layers: Sequence[int]

@@ -11,9 +11,12 @@ from torch import Tensor, nn
 
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.extraction import batches, padded
-from orthoray.embeddings.loading import load_language_model, load_tokenizer, quietly
+from orthoray.embeddings.library import quietly
+from orthoray.embeddings.loading import body_of, load_language_model
 from orthoray.embeddings.model import CachedModel
+from orthoray.embeddings.overflow import refusing_overflow
 from orthoray.embeddings.states import HiddenStates
+from orthoray.embeddings.tokenizer import load_tokenizer
 from orthoray.support.errors import InputError
 
 States = Float[Tensor, "sentence piece width"]
@@ -39,16 +42,16 @@ class LanguageModel:
         if source.options.weights == "random":
             raise InputError("this probe is of a random twin, which predicts nothing; name another")
         source.checkpoint.fetch_weights()
-        self._network, self.is_masked = load_language_model(
-            source.checkpoint.folder, source.options
-        )
-        self._mask = load_tokenizer(source.checkpoint.folder, source.options.language).mask_token_id
+        folders = source.checkpoint.folders
+        self._network, self.is_masked = load_language_model(folders, source.options)
+        self._mask = load_tokenizer(folders, source.options.language).mask_token_id
         self._states, self._layer, self._device = (
-            HiddenStates(self._network.base_model),
+            HiddenStates(body_of(self._network)),
             layer,
             device,
         )
-        if self.is_masked and self._mask is None:
+        has_mask = self._mask is not None and self._mask < (source.vocabulary or np.inf)
+        if self.is_masked and not has_mask:
             raise InputError(f"model: {source.label} has no mask token; save its own tokenizer")
         if self._states.blocks is None and layer < source.shape.layers:
             raise InputError(
@@ -83,8 +86,11 @@ class LanguageModel:
         self, batch: Batch, change: Callable[[States], States] | None = None
     ) -> Float[Tensor, "question piece"]:
         """Return the model's answers, with the layer's states passed through `change`."""
-        with torch.inference_mode(), quietly(), self._changing(change):
+        in_range = refusing_overflow(self._network, self._states.blocks or (), batch.attention)
+        with torch.inference_mode(), quietly(), self._changing(change), in_range as note:
             logits = self._network(input_ids=batch.ids, attention_mask=batch.attention).logits
+            if logits.dtype == torch.float16:
+                note(logits)
             return logits[batch.asked].float().log_softmax(-1)
 
     def states(self, batch: Batch) -> States:

@@ -1,21 +1,31 @@
-"""Loading a model's configuration, tokenizer and weights with transformers."""
+"""Loading a model's architecture and weights with transformers."""
 
-import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orthoray.embeddings.alignment import Aligner
+from orthoray.embeddings.folders import Folders
+from orthoray.embeddings.languages import known_languages, tell_network
+from orthoray.embeddings.library import load_config, reading
 from orthoray.embeddings.source import ModelOptions, Shape
-from orthoray.support.errors import InputError, first_line, unknown
-from orthoray.support.process_settings import log_level
+from orthoray.embeddings.tokenizer import load_tokenizer, tokenizer_digest
+from orthoray.embeddings.weights import check_loaded, check_quantisation
+from orthoray.support.errors import InputError
+from orthoray.support.files import digest
 
 if TYPE_CHECKING:
     from orthoray.embeddings.placement import Placement
 
 _UNSTATED_LIMIT = 8192
 """Pieces in a sentence, for a model that states no limit or a huge one."""
+_BOOKKEEPING = frozenset(
+    "_name_or_path architectures transformers_version dtype use_cache id2label label2id "
+    "problem_type initializer_range output_attentions output_hidden_states".split()
+)
+"""Keys of a configuration that change no state of a trained model."""
 
 
 class Architecture(NamedTuple):
@@ -24,83 +34,54 @@ class Architecture(NamedTuple):
     shape: Shape
     parameters: int
     stored_dtype: str
-    language: str | None
-    """The language that the tokenizer tags sentences with, if it does."""
+    languages: list[str]
+    """The codes that it can be told, one of which it then needs."""
+    vocabulary: int | None
+    """The number of pieces that have an embedding."""
+    setup: str
+    """A digest of what the configuration and the tokenizer do, however their files are written."""
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Keep transformers' warnings and progress bars off the screen during the block."""
-    from transformers.utils.logging import set_tqdm_hook
-
-    usual = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        with log_level(logging.getLogger("transformers"), logging.ERROR):
-            yield
-    finally:
-        set_tqdm_hook(usual)
+def load_aligner(
+    model: Path | Folders, language: str | None = None, vocabulary: int | None = None
+) -> Aligner:
+    tokenizer = load_tokenizer(model, language)
+    with reading("tokenizer", Folders.of(model).tokenizer):
+        return Aligner(tokenizer, vocabulary)
 
 
-@contextmanager
-def _transformers(what: str, folder: Path) -> Iterator[Any]:
-    import torch
-    import transformers
-
-    try:
-        with quietly():
-            yield transformers
-    except (InputError, MemoryError, torch.OutOfMemoryError):
-        raise
-    except ImportError as error:
-        cause = " ".join(str(error).split())[:300].rstrip(".")
-        raise InputError(
-            f"model: the {what} in {folder} needs a package that is missing ({cause}); "
-            "install it with pip"
-        ) from None
-    except Exception as error:  # A damaged file surfaces as whatever its parser raises.
-        raise InputError(
-            f"model: cannot load the {what} in {folder} ({first_line(error)}); "
-            "download or save the model again"
-        ) from None
-
-
-def load_tokenizer(folder: Path, language: str | None = None) -> Any:
-    with _transformers("tokenizer", folder) as library:
-        tokenizer = library.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    # Without its files, transformers builds a tokenizer that knows only special tokens.
-    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise InputError(f"model: {folder} has no tokenizer files; save the tokenizer there too")
-    if language and hasattr(tokenizer, "src_lang"):
-        tags = sorted(
-            set(map(str, tokenizer.all_special_tokens)) | set(tokenizer.get_added_vocab())
-        )
-        codes = [tag.strip("_") for tag in tags if not tag.startswith(("<", "["))]
-        if language not in codes:
-            raise InputError(f"language: {unknown('language', language, codes)}")
-        tokenizer.src_lang = language
-    return tokenizer
-
-
-def load_aligner(folder: Path, language: str | None = None) -> Aligner:
-    return Aligner(load_tokenizer(folder, language))
-
-
-def load_architecture(folder: Path, language: str | None = None) -> Architecture:
+def load_architecture(model: Path | Folders) -> Architecture:
     """Build the model on the `meta` device, which takes no memory, and measure it."""
     import torch
 
-    with _transformers("configuration", folder) as library, torch.device("meta"):
-        config = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    folders = Folders.of(model)
+    config = load_config(folders.weights)
+    with reading("configuration", folders.weights) as library:
+        check_quantisation(config, folders.weights)
         stored_dtype = str(config.dtype or torch.float32).removeprefix("torch.")
-        network = _encoder(library.AutoModel.from_config(config, trust_remote_code=False))
+        settings = _settings(config.to_dict())
+        with torch.device("meta"):
+            built = _build(library, config)
+        network = _probed_part(built)
         layers, width = text_config(network).num_hidden_layers, text_config(network).hidden_size
-    tokenizer = load_tokenizer(folder, language)
-    tag = getattr(tokenizer, "src_lang", None)
-    if not _set_language(network, language) and language and tag is None:
-        raise InputError("language: this model is told no language; remove the key")
+    tokenizer = load_tokenizer(folders)
     limits = [*_position_limits(network), tokenizer.model_max_length, _UNSTATED_LIMIT]
-    shape = Shape(layers, width, int(min(limit for limit in limits if limit > 0)))
-    return Architecture(shape, sum(p.numel() for p in network.parameters()), stored_dtype, tag)
+    return Architecture(
+        Shape(layers, width, int(min(limit for limit in limits if limit > 0))),
+        sum(parameter.numel() for parameter in network.parameters()),
+        stored_dtype,
+        known_languages(network, tokenizer),
+        _adapted_vocabulary(built, folders) or _vocabulary(network),
+        digest([settings, tokenizer_digest(tokenizer)]),
+    )
+
+
+def _settings(config: dict[str, Any]) -> dict[str, Any]:
+    return {
+        str(key): _settings(value) if isinstance(value, dict) else str(value)
+        for key, value in config.items()
+        if key not in _BOOKKEEPING and "drop" not in str(key)
+    }
 
 
 def text_config(network: Any) -> Any:
@@ -116,61 +97,129 @@ def _position_limits(network: Any) -> Iterator[int]:
             yield len(table.weight) - table.padding_idx - 1
 
 
-def _set_language(network: Any, language: str | None) -> bool:
-    """Choose the language of a model with a module for each, and return whether it is one."""
-    if not hasattr(network, "set_default_language"):
-        return False
-    known, chosen = network.config.languages, language or network.config.default_language
-    if chosen is None:
-        raise InputError(f"language: this model needs one; add the key, one of {', '.join(known)}")
-    if chosen not in known:
-        raise InputError(f"language: {unknown('language', chosen, known)}")
-    network.set_default_language(chosen)
-    return True
+def _vocabulary(network: Any) -> int | None:
+    with suppress(NotImplementedError):  # Models of characters hash them, and have no table.
+        return getattr(network.get_input_embeddings(), "num_embeddings", None)
+    return None
 
 
-def _encoder(model: Any) -> Any:
+def _adapted_vocabulary(model: Any, folders: Folders) -> int | None:
+    """Return the number of embeddings that an adapter was saved with, if it was."""
+    if folders.adapter is None:
+        return None
+    from orthoray.embeddings.adapters import saved_vocabulary
+
+    with reading("adapter", folders.adapter):
+        return saved_vocabulary(_probed_part(model), folders.adapter)
+
+
+def _model_class(library: Any, config: Any) -> Any:
+    """Return AutoModel, but for DPR's checkpoints, which it takes all for question encoders."""
+    saved_as = next(iter(config.architectures or ()), "")
+    is_dpr = config.model_type == "dpr" and saved_as in ("DPRContextEncoder", "DPRReader")
+    return getattr(library, saved_as) if is_dpr else library.AutoModel
+
+
+def _build(library: Any, config: Any, **how: Any) -> Any:
+    if (kind := _model_class(library, config)) is library.AutoModel:
+        return kind.from_config(config, trust_remote_code=False, **how)
+    return kind._from_config(config, **how)
+
+
+def _probed_part(model: Any) -> Any:
+    """Return what turns pieces into hidden states, out of whatever it is wrapped in."""
     # A T5 saved without its decoder is loaded with one, yet says that it has none.
     has_decoder = hasattr(model, "encoder") and hasattr(model, "decoder")
-    return model.encoder if has_decoder and hasattr(model.encoder, "main_input_name") else model
+    if has_decoder and hasattr(model.encoder, "main_input_name"):
+        return model.encoder
+    if model.config.model_type == "dpr":
+        return next(part for name, part in model.named_modules() if name.endswith("bert_model"))
+    text = getattr(model, "language_model", model)
+    return text.model if hasattr(text, "lm_head") else model  # Llama 4 always comes with a head.
 
 
-def load_network(folder: Path, options: ModelOptions, placement: "Placement") -> Any:
+def body_of(language_model: Any) -> Any:
+    """Return the part of a language model that is below its head."""
+    return _probed_part(language_model.base_model)
+
+
+@contextmanager
+def _without_adapter(folders: Folders) -> Iterator[Path]:
+    """Yield a folder of the base weights alone.
+
+    transformers would apply an adapter beside them itself, and not say if it missed its place.
+    """
+    if folders.adapter != folders.weights:
+        yield folders.weights
+        return
+    with TemporaryDirectory(prefix="orthoray-base-") as folder:
+        for path in folders._replace(adapter=None).files():
+            if not path.name.startswith("adapter_"):
+                Path(folder, path.name).symlink_to(path.absolute())
+        yield Path(folder)
+
+
+def _pretrained(kind: Any, config: Any, folders: Folders, **how: Any) -> tuple[Any, Any]:
+    """Return a model with its base weights, and transformers' report on loading them."""
+    check_quantisation(config, folders.weights)
+    with _without_adapter(folders) as folder:
+        return kind.from_pretrained(
+            folder, config=config, output_loading_info=True, trust_remote_code=False, **how
+        )
+
+
+def _adapt(model: Any, probed: Any, folders: Folders) -> None:
+    if folders.adapter is None:
+        return
+    import torch
+
+    from orthoray.embeddings.adapters import apply_adapter
+
+    if (rows := _adapted_vocabulary(probed, folders)) not in (None, _vocabulary(probed)):
+        with reading("adapter", folders.adapter), torch.random.fork_rng(devices=[]):
+            model.resize_token_embeddings(rows, mean_resizing=False)
+    apply_adapter(model, probed, folders.adapter)
+
+
+def _random_model(library: Any, config: Any, folders: Folders, dtype: Any) -> Any:
+    import torch
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        model = _build(library, config, dtype=dtype)
+        if rows := _adapted_vocabulary(model, folders):
+            model.resize_token_embeddings(rows, mean_resizing=False)
+    return model
+
+
+def load_network(model: Path | Folders, options: ModelOptions, placement: "Placement") -> Any:
     """Return what turns pieces into hidden states: of an encoder-decoder, the encoder."""
     import torch
 
-    how = {"dtype": getattr(torch, options.dtype), "trust_remote_code": False}
-    missing: list[str] = []
-    with _transformers("weights", folder) as library:
+    folders, dtype = Folders.of(model), getattr(torch, options.dtype)
+    config = load_config(folders.weights)
+    with reading("weights", folders.weights) as library:
         if options.weights == "random":
-            config = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(0)
-                model = library.AutoModel.from_config(config, **how)
-            placement.move(model)
+            whole = _random_model(library, config, folders, dtype)
+            placement.move(whole)
         else:
-            model, info = library.AutoModel.from_pretrained(
-                folder, output_loading_info=True, **placement._asdict(), **how
-            )
-            unused = ("pooler",) if _encoder(model) is model else ("pooler", "decoder")
-            missing = sorted(k for k in info["missing_keys"] if not k.startswith(unused))
-    if missing:
-        raise InputError(
-            f"model: the weights in {folder} lack {missing[0]} and {len(missing) - 1} more, "
-            "which would be random; save the whole model"
-        )
-    network = _encoder(model)
-    _set_language(network, options.language)
+            kind = _model_class(library, config)
+            whole, report = _pretrained(kind, config, folders, dtype=dtype, **placement._asdict())
+            check_loaded(whole, _probed_part(whole), report, folders.weights)
+            _adapt(whole, _probed_part(whole), folders)
+    network = _probed_part(whole)
+    tell_network(network, options.language)
     network.config.use_cache = False
     return network.eval().requires_grad_(False)
 
 
-def load_language_model(folder: Path, options: ModelOptions) -> tuple[Any, bool]:
+def load_language_model(model: Path | Folders, options: ModelOptions) -> tuple[Any, bool]:
     """Return the model with its head, and whether that predicts masked words and not next ones."""
     import torch
 
-    with _transformers("weights", folder) as library:
-        config = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    folders = Folders.of(model)
+    config = load_config(folders.weights)
+    with reading("weights", folders.weights) as library:
         is_masked = type(config) in library.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
             config, "is_decoder", False
         )
@@ -180,15 +229,12 @@ def load_language_model(folder: Path, options: ModelOptions) -> tuple[Any, bool]
             raise InputError(
                 f"model: a {config.model_type} encoder has no language-model head; {fix}"
             )
-        auto = library.AutoModelForMaskedLM if is_masked else library.AutoModelForCausalLM
-        model, info = auto.from_pretrained(
-            folder,
-            dtype=getattr(torch, options.dtype),
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-    if missing := sorted(info["missing_keys"]):
+        kind = library.AutoModelForMaskedLM if is_masked else library.AutoModelForCausalLM
+        whole, report = _pretrained(kind, config, folders, dtype=getattr(torch, options.dtype))
+    if missing := sorted(report["missing_keys"]):
         raise InputError(f"model: was saved without its language-model head ({missing[0]}); {fix}")
-    _set_language(model.base_model, options.language)
-    model.config.use_cache = False
-    return model.eval().requires_grad_(False), is_masked
+    check_loaded(whole, body := body_of(whole), report, folders.weights)
+    _adapt(whole, body, folders)
+    tell_network(body, options.language)
+    whole.config.use_cache = False
+    return whole.eval().requires_grad_(False), is_masked

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,7 @@ class SplitVectors(ABC):
     erased: NDArray[np.int64] | int = 0
     unknown: NDArray[np.int64] | int = 0
     """Per sentence, the words that a tokenizer dropped, and all that are only its unknown piece."""
+    unknown_examples: Sequence[str] = ()
 
     @abstractmethod
     def read(self, layer: int, kept: NDArray[np.bool_]) -> Vectors:
@@ -85,8 +86,12 @@ class VectorSource(ABC):
         return Path(self.name).name
 
     def on(self, name: str, treebank: Treebank) -> "VectorSource":
-        """Return the source for one of a job's treebanks. A model is the same for all."""
+        """Return the source for one of a job's treebanks."""
         return self
+
+    def provenance(self) -> dict[str, Any]:
+        """Return what a probe keeps, beside the name, revision and options, to run it again."""
+        return {}
 
     @abstractmethod
     def vectors(self, split: str, sentences: Sequence[Sequence[str]]) -> SplitVectors: ...

@@ -10,7 +10,9 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from orthoray.embeddings.loading import quietly, text_config
+from orthoray.embeddings.library import quietly
+from orthoray.embeddings.loading import text_config
+from orthoray.embeddings.overflow import refusing_overflow
 from orthoray.support.errors import InputError, first_line
 
 Ids = Int[Tensor, "batch piece"]
@@ -28,6 +30,7 @@ class Traits(NamedTuple):
     sees_other_sentences: bool
     corrected: bool
     """Whether padded batches and `hidden_states`, taken at their word, would give other vectors."""
+    weights_digest: str = ""
 
 
 class _StopForwardError(Exception):
@@ -55,10 +58,13 @@ class HiddenStates:
 
     @quietly()
     def __call__(self, ids: Ids, mask: Tensor, layers: Sequence[int]) -> States:
-        if self.blocks is not None:
-            states = self._tapped(self.blocks, ids, mask, layers)
-        else:
-            states = dict(enumerate(self._reported(ids, mask)))
+        with refusing_overflow(self.network, self.blocks or (), mask) as check:
+            if self.blocks is not None:
+                states = self._tapped(self.blocks, ids, mask, layers)
+            else:
+                states = dict(enumerate(self._reported(ids, mask)))
+            for layer in layers:
+                check(states[layer])
         return {layer: states[layer].to(ids.device) for layer in layers}
 
     def _reported(self, ids: Ids, mask: Tensor) -> list[Tensor]:

@@ -22,6 +22,7 @@ from xxhash import xxh3_128
 from orthoray.corpus.sentence import MAX_WORDS
 from orthoray.corpus.treebank import Treebank
 from orthoray.embeddings.source import Shape, SplitVectors, Vectors, VectorSource
+from orthoray.embeddings.stamps import StampedFile
 from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import digest
 
@@ -94,12 +95,18 @@ def _opened(path: Path) -> Iterator[Mapping[str, Any]]:
         ) from None
 
 
+def _content_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
 class VectorFile:
     """One file's shapes, and a digest of its content."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with _opened(path) as arrays:
+            self._stamped = StampedFile(path, _content_digest)
             numbered = {key for key in arrays if key.isdecimal()}
             keys = [str(number) for number in range(max(1, len(numbered)))]
             if missing := [key for key in keys if key not in numbered]:
@@ -125,8 +132,7 @@ class VectorFile:
             )
         self.words = [shape[-2] for shape in shapes]
         self.shape = Shape((1, *shapes[0])[-3] - 1, shapes[0][-1], MAX_WORDS)
-        with path.open("rb") as stream:
-            self.digest = hashlib.file_digest(stream, xxh3_128).hexdigest()  # type: ignore[arg-type]
+        self.digest = self._stamped.digest
 
     def check(self, sentences: Mapping[int, Sequence[str]]) -> None:
         """Raise InputError unless the file has a vector for each word of these, and no more."""
@@ -136,8 +142,7 @@ class VectorFile:
                 text = " ".join(words[:8]) + " …" * (len(words) > 8)
                 raise InputError(
                     f'{self.path}: key "{number}" has {found} vectors, and sentence {number + 1} '
-                    f"({text}) has {len(words)} words; store one vector a word, without special "
-                    "tokens, multiword ranges or empty nodes"
+                    f"({text}) has {len(words)} words; {self._advice(sentences)}"
                 )
         if len(self.words) > len(sentences):
             raise InputError(
@@ -145,8 +150,26 @@ class VectorFile:
                 f'{len(sentences):,}; remove the keys from "{len(sentences)}" on, or name another'
             )
 
+    def _advice(self, sentences: Mapping[int, Sequence[str]]) -> str:
+        has_pieces = len(self.words) == len(sentences) and all(
+            self.words[number] >= len(words) + 2 for number, words in sentences.items()
+        )
+        if has_pieces:
+            return (
+                "it seems to have a row for each piece, with [CLS] and [SEP], as Hewitt and "
+                "Manning's BERT dumps do: drop those two and average each word's pieces, as "
+                '"A row for each piece" in docs/models.md shows, or name the model itself'
+            )
+        return "store one vector a word, without special tokens, multiword ranges or empty nodes"
+
     def read(self, layer: int, numbers: Sequence[int]) -> Vectors:
         """Return the words of these sentences, in half precision if that loses nothing."""
+        try:
+            return self._read(layer, numbers)
+        finally:  # Also after an error, which a change of the file would explain.
+            self._stamped.check_unchanged()
+
+    def _read(self, layer: int, numbers: Sequence[int]) -> Vectors:
         ends = np.cumsum([self.words[number] for number in numbers])
         vectors = np.empty((ends[-1], self.shape.width), np.float32)
         with _opened(self.path) as arrays, np.errstate(over="ignore"):

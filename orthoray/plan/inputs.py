@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orthoray.corpus.treebank import Treebank, load_treebank
-from orthoray.embeddings.checkpoint import open_checkpoint
+from orthoray.embeddings.checkpoint import find_checkpoint
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import ModelOptions, VectorSource
 from orthoray.embeddings.stored import StoredVectors
@@ -70,10 +70,10 @@ def _load_treebanks(file: JobFile) -> dict[str, Treebank]:
 
 def _open_model(name: str, model: Model, treebanks: list[str]) -> VectorSource:
     if model.vectors is None:
-        options = ModelOptions(dtype=model.dtype, language=model.language)
-        return CachedModel(
-            open_checkpoint(model.model or "", model.revision), options, gpus=model.gpus
-        )
+        checkpoint = find_checkpoint(model.model or "", model.revision)
+        options = ModelOptions(dtype=model.dtype, language=model.language_on(min(treebanks)))
+        languages = model.language if isinstance(model.language, dict) else None
+        return CachedModel(checkpoint, options, gpus=model.gpus, languages=languages)
     if not isinstance(model.vectors, dict) and len(treebanks) > 1:
         raise InputError(f"vectors: give them by treebank, as in {{{treebanks[0]}: ..., ...}}")
     by_treebank = (

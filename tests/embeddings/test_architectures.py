@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import subprocess
 import sys
 from functools import lru_cache
 
@@ -13,15 +15,18 @@ import transformers
 import orthoray
 from orthoray.embeddings.checkpoint import find_checkpoint
 from orthoray.embeddings.extraction import Extractor
-from orthoray.embeddings.loading import load_aligner, load_architecture
+from orthoray.embeddings.language_model import LanguageModel
+from orthoray.embeddings.loading import load_aligner
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import ModelOptions
-from tests.architectures import ARCHITECTURES, POSITIONS, build_architecture
+from tests.architectures import ARCHITECTURES, POSITIONS, build_architecture, save_wordpiece
+from tests.helpers import serving
 from tests.tiny import WORDS
 
 CPU = torch.device("cpu")
 SENTENCES = [["Yes"], "The dog saw a cat .".split(), "A cat saw the dog .".split(), WORDS[:5]]
 REFUSED = {"funnel": "pools its positions", "canine": "pools its positions", "xmod": "needs one"}
+REFUSED["xlm"] = "needs one"
 WRONG_IF_TAKEN_AT_THEIR_WORD = {"fnet", "convbert", "nystromformer", "mamba"}
 
 
@@ -30,7 +35,7 @@ def pretrained(folder):
     return transformers.AutoModel.from_pretrained(folder).eval()
 
 
-def alone(folder, pieces, language=None):
+def alone(folder, pieces, language=None, **inputs):
     """Per layer, each word's mean piece, by transformers and nothing of ours."""
     model = pretrained(folder)
     if language:
@@ -40,7 +45,7 @@ def alone(folder, pieces, language=None):
         network = model.encoder
     with torch.no_grad():
         states = network(
-            ids, attention_mask=torch.ones_like(ids), output_hidden_states=True
+            ids, attention_mask=torch.ones_like(ids), output_hidden_states=True, **inputs
         ).hidden_states
         if model.config.model_type == "mamba":
             states = [model.embeddings(ids), *states[:-2], states[-1]]
@@ -89,26 +94,93 @@ def test_mbart_from_a_sentencepiece_model_gets_its_language_tag(tmp_path):
     sentencepiece_model(
         build_architecture(tmp_path, "mbart"), "sentencepiece.bpe.model", "MBartTokenizer"
     )
-    for language in (None, "fr_XX"):
+    for language in ("en_XX", "fr_XX"):
         model = CachedModel(find_checkpoint(str(tmp_path)), ModelOptions(language=language))
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            tmp_path, src_lang=language or "en_XX"
-        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path, src_lang=language)
         [pieces] = model.aligner.align(SENTENCES[1:2])
         assert pieces.ids == tokenizer(" ".join(SENTENCES[1]))["input_ids"]
-        assert tokenizer.convert_ids_to_tokens(pieces.ids[sum(pieces.counts) :]) == [
-            "</s>",
-            language or "en_XX",
-        ]
-        assert ("is told that the text is en_XX" in model.notice) == (language is None)
+        closing = tokenizer.convert_ids_to_tokens(pieces.ids[sum(pieces.counts) :])
+        assert closing == ["</s>", language]
     with pytest.raises(orthoray.InputError, match="did you mean 'fr_XX'"):
-        load_architecture(tmp_path, "fr-XX")
+        orthoray.embed(tmp_path, SENTENCES, 1, language="fr-XX")
+    with pytest.raises(orthoray.InputError, match=r"needs one; add the key, one of ar_AR, "):
+        orthoray.embed(tmp_path, SENTENCES, 1)
+
+
+def test_xlm_gets_the_embedding_of_its_language(tmp_path):
+    [pieces] = load_aligner(build_architecture(tmp_path, "xlm")).align(SENTENCES[1:2])
+    for row, language in enumerate(["en", "fr"]):
+        [found] = orthoray.embed(tmp_path, SENTENCES[1:2], 3, language=language)
+        expected = alone(tmp_path, pieces, langs=torch.full((1, len(pieces.ids)), row))[3]
+        torch.testing.assert_close(found, expected, atol=4e-3, rtol=0)
+
+
+def test_xlm_cuts_words_by_the_rules_of_their_language(tmp_path):
+    slow_tokenizer(build_architecture(tmp_path, "xlm"), "XLMTokenizer")
+    english, romanian = (load_aligner(tmp_path, own).align([["cât"]])[0] for own in ("en", "ro"))
+    assert romanian.ids == load_aligner(tmp_path, "ro").align([["cat"]])[0].ids != english.ids
+
+
+def _llama4(**sizes):
+    text = sizes | {"num_key_value_heads": 2, "num_local_experts": 2, "intermediate_size_mlp": 16}
+    vision = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 28}
+    widths = "intermediate_size vision_output_dim projector_input_dim projector_output_dim"
+    vision |= dict.fromkeys(widths.split(), 16)
+    config = transformers.Llama4Config(text_config=text | {"head_dim": 8}, vision_config=vision)
+    return transformers.Llama4ForConditionalGeneration(config)
+
+
+WRAPPED = {
+    "llama4": _llama4,
+    "question": lambda **sizes: transformers.DPRQuestionEncoder(transformers.DPRConfig(**sizes)),
+    "context": lambda **sizes: transformers.DPRContextEncoder(transformers.DPRConfig(**sizes)),
+    "reader": lambda **sizes: transformers.DPRReader(transformers.DPRConfig(**sizes)),
+    "tuples": lambda **sizes: transformers.BertModel(
+        transformers.BertConfig(**sizes, return_dict=False)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRAPPED)
+def test_a_model_is_found_in_its_wrapper_and_whatever_it_was_saved_to_return(name, tmp_path):
+    torch.manual_seed(0)
+    model = WRAPPED[name](**save_wordpiece(tmp_path)).eval()
+    model.save_pretrained(tmp_path)
+    [pieces] = load_aligner(tmp_path).align([["a", "b", "c"]])
+    with torch.no_grad():
+        output = model(torch.tensor([pieces.ids]), output_hidden_states=True, return_dict=True)
+    [found] = orthoray.embed(tmp_path, [["a", "b", "c"]], "all")
+    torch.testing.assert_close(
+        found, torch.cat(output.hidden_states)[:, 1:-1], atol=1e-5, rtol=2e-3
+    )
+    if name == "llama4":
+        erasable = LanguageModel(CachedModel(find_checkpoint(str(tmp_path))), 1, CPU)
+        [batch] = erasable.batches([pieces])
+        expected = output.logits[batch.asked].log_softmax(-1)
+        torch.testing.assert_close(erasable.log_probabilities(batch), expected)
+
+
+def test_no_architecture_asks_the_hub_for_kernels(tmp_path):
+    folder = build_architecture(tmp_path / "model", "gpt_neo")
+    config = json.loads((folder / "config.json").read_text())
+    config["attn_implementation"] = "kernels-community/flash-attn2"
+    (folder / "config.json").write_text(json.dumps(config))
+    code = f"import orthoray; orthoray.embed({str(folder)!r}, [['a']], 1)"
+    with serving(tmp_path) as (address, requests):
+        hub = {"HF_ENDPOINT": address, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path / "home")}
+        subprocess.run([sys.executable, "-c", code], env=os.environ | hub, check=True)
+    assert requests == []
+
+
+UNCHANGED = {"do_lowercase_and_remove_accent": False}
 
 
 def slow_tokenizer(folder, name):
     letters = sorted(set("".join(WORDS)) | set("AY"))
     (folder / "tokenizer.json").unlink()
-    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": name}))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"tokenizer_class": name, **UNCHANGED})
+    )
     if name == "PhobertTokenizer":
         pieces = [*letters, *(f"{letter}@@" for letter in letters), "do@@"]
         (folder / "vocab.txt").write_text("".join(f"{piece} 1\n" for piece in pieces))
@@ -130,7 +202,7 @@ def test_tokenizers_without_a_fast_version(tmp_path, model, name):
     [pieces] = load_aligner(tmp_path).align(SENTENCES[1:2])
     assert not tokenizer.is_fast
     assert pieces.ids == tokenizer(" ".join(SENTENCES[1]))["input_ids"]
-    assert (pieces.counts, pieces.unknown) == ([3, 2, 3, 1, 3, 1], 0)
+    assert (pieces.counts, pieces.unknown) == ([3, 2, 3, 1, 3, 1], [])
     [found] = orthoray.embed(tmp_path, SENTENCES[1:2], 2)
     torch.testing.assert_close(found, alone(tmp_path, pieces)[2], atol=4e-3, rtol=0)
 

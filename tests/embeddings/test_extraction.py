@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from orthoray.embeddings.extraction import Extractor, compact
-from orthoray.embeddings.loading import load_aligner, load_architecture, load_tokenizer
+from orthoray.embeddings.loading import load_aligner, load_architecture
 from orthoray.embeddings.source import ModelOptions
+from orthoray.embeddings.tokenizer import load_tokenizer
 from orthoray.support.errors import InputError
 from tests.tiny import FAMILIES, LAYERS, build_model
 

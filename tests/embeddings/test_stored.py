@@ -1,3 +1,5 @@
+import os
+
 import h5py
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from orthoray import InputError
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.treebank import load_treebank
 from orthoray.embeddings.stored import StoredVectors
+from tests import tiny
+from tests.helpers import ROOT
 
 
 def save(path, arrays):
@@ -74,3 +78,35 @@ def test_a_file_that_is_missing_or_something_else(treebank, tmp_path, suffix):
         with pytest.raises(InputError, match=f"a{suffix}: "):
             opened(tmp_path / f"a{suffix}", treebank)
         (tmp_path / f"a{suffix}").write_text("0.1 0.2")
+
+
+@pytest.mark.parametrize("suffix", [".hdf5", ".npz", ".safetensors"])
+def test_a_file_that_is_overwritten_after_planning_is_refused(arrays, treebank, tmp_path, suffix):
+    path = save(tmp_path / f"a{suffix}", arrays)
+    vectors, before = opened(path, treebank).vectors("dev", []), path.stat()
+    path.write_bytes(path.read_bytes())
+    assert vectors.read(1, vectors.pieces > 0).min() >= 100
+    save(path, {key: -own for key, own in arrays.items()})
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(InputError, match="has changed since the work was planned"):
+        vectors.read(1, vectors.pieces > 0)
+
+
+def test_a_row_for_each_piece_is_recognised_and_the_docs_convert_it(models, treebank, tmp_path):
+    """Each piece's value is the number of its word, and those of [CLS] and [SEP] are -9."""
+    sentences, wordpiece = [own.forms for own in read_conllu(treebank)], tiny.wordpiece()[0].model
+    dump = {}
+    for key, words in enumerate(sentences):
+        owners = [number for number, word in enumerate(words) for _ in wordpiece.tokenize(word)]
+        dump[str(key)] = np.ones((2, 1, 3)) * np.array([-9, *owners, -9])[:, None]
+    with pytest.raises(InputError, match=r'a row for each piece.*"A row for each piece" in docs'):
+        opened(save(tmp_path / "pieces.hdf5", dump), treebank)
+
+    section = (ROOT / "docs/models.md").read_text().partition("### A row for each piece")[2]
+    exec(section.split("```")[1].removeprefix("python"), names := {})
+    (tmp_path / "text").write_text("\n".join(map(" ".join, sentences)))
+    files = (tmp_path / name for name in ("text", "pieces.hdf5", "words.hdf5"))
+    names["average_pieces"](models["bert"], *files)
+    vectors = opened(tmp_path / "words.hdf5", treebank).vectors("dev", [])
+    expected = [number for length in vectors.pieces for number in range(length)]
+    assert vectors.read(1, vectors.pieces > 0)[:, 0].tolist() == expected

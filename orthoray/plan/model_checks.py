@@ -1,0 +1,75 @@
+"""Refusing models whose results would mislead: copies of another, and those blind to the text."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+from orthoray.embeddings.model import CachedModel
+from orthoray.embeddings.source import VectorSource
+from orthoray.embeddings.unknown import UnknownWords
+from orthoray.job.loading import JobFile
+from orthoray.plan.datasets import Dataset
+
+FIRST_STEPS = 16
+"""Up to this step a run may not have moved: its rate starts at 0, and it skips overflows."""
+
+
+def check_known_words(file: JobFile, dataset: Dataset) -> None:
+    """Raise InputError if too much of a split, or of all together, is the unknown piece."""
+    if file.job.allow_unknown:
+        return
+    texts = {f"in the {split} split, ": [split] for split in dataset.vectors}
+    for place, splits in ({"": list(dataset.vectors)} | texts).items():
+        if (unknown := _unknown_words(dataset, splits)).are_too_many:
+            problem = unknown.refusal(dataset.source.label, "add `allow_unknown: true`")
+            raise file.error(file.treebank_key(dataset.name), place + problem)
+
+
+def unknown_word_notes(dataset: Dataset) -> Iterator[str]:
+    if (unknown := _unknown_words(dataset, list(dataset.vectors))).number:
+        yield unknown.described(dataset.source.label)
+
+
+def _unknown_words(dataset: Dataset, splits: list[str]) -> UnknownWords:
+    parts = [(dataset.vectors[split], dataset.kept[split]) for split in splits]
+    number = sum(int((vectors.unknown * kept).sum()) for vectors, kept in parts)
+    examples = [word for vectors, _ in parts for word in vectors.unknown_examples]
+    return UnknownWords(number, dataset.words(*splits), list(dict.fromkeys(examples)))
+
+
+def equal_steps(file: JobFile, sources: Mapping[str, VectorSource]) -> dict[str, str]:
+    """Return the first steps of series that equal an earlier step, each with the earliest one.
+
+    Any other two models with the same weights and options are refused with InputError.
+    """
+    points = file.job.series_points
+    models = {name: model for name, model in sources.items() if isinstance(model, CachedModel)}
+    names = sorted(models, key=lambda name: points[name].step if name in points else -1)
+    equal: dict[str, str] = {}
+    for first, second in combinations(names, 2):
+        in_series = {first, second} <= points.keys() and points[first].series == points[
+            second
+        ].series
+        # Steps of one run have one configuration, even if it was saved differently.
+        if not models[first].has_weights_and_options_of(models[second]) or not (
+            in_series or models[first].has_setup_of(models[second])
+        ):
+            continue
+        if not in_series:
+            problem = f"is the same as {first}: it has the same weights and options; keep one"
+            raise file.error(f"models.{second}", problem)
+        series, step = points[second]
+        earlier = (n for n in models if n in points and points[n].series == series)
+        has_moved = any(
+            not models[name].has_weights_and_options_of(models[second])
+            for name in earlier
+            if points[name].step < step
+        )
+        if has_moved or step > FIRST_STEPS:
+            raise file.error(
+                f"models.{second}",
+                f"is step {step:,}, yet has the same weights as {first}, which is step "
+                f"{points[first].step:,}, so one of them is not the step that it is named after; "
+                "leave that one out",
+            )
+        equal.setdefault(second, first)
+    return equal
