@@ -16,6 +16,7 @@ from orthoray.plan.costs import CostEstimate
 from orthoray.plan.description import describe, input_notes, trial_count
 from orthoray.plan.execution import WAIT, Device, Execution
 from orthoray.plan.inputs import naming, open_inputs
+from orthoray.plan.model_checks import equal_steps
 from orthoray.plan.origins import update_origins
 from orthoray.plan.planning import plan_job
 from orthoray.plan.record import job_record
@@ -69,11 +70,13 @@ def dry_run(state: JobState, execution: Execution) -> None:
         _save_piece_counts(state)
     print(describe(costs))
     costs.check()
+    sources = dict(state.plan.inputs.sources)
     for name, model in state.plan.inputs.sources.items():
         if isinstance(model, CachedModel) and _can_be_tried_now(model, costs):
             # An OSError is from a cache that cannot be written.
             with naming(state.plan.file, "models", name), suppress(OSError):
-                model.inspect()
+                sources[name] = model.inspect()
+    equal_steps(state.plan.file, sources)  # Some weights are known to be equal only once loaded.
 
 
 def _can_be_tried_now(model: CachedModel, costs: CostEstimate) -> bool:

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict  # pydantic checks only this one under P
 from orthoray.probes.settings import Kind, Norm, Overlap, Penalty, Solver
 
 MANY_UNKNOWN = 0.01
-"""From this share of `unknown_words` on, the run and the report warn of them."""
+"""From this share of `unknown_words` on, the report names them."""
 
 
 class ModelRecord(TypedDict):
@@ -21,6 +21,8 @@ class ModelRecord(TypedDict):
     series: NotRequired[str]
     step: NotRequired[int]
     """Of a checkpoint: the training run that it is from, and how far that had come."""
+    same_as: NotRequired[str]
+    """Of one of a run's first steps, the earliest model that has the same weights."""
 
 
 class SplitCounts(TypedDict):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from orthoray.output.records import MANY_UNKNOWN
 from orthoray.plan.cards import Card, card_to_price, cards_needed
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.datasets import Dataset
 from orthoray.plan.gpu_timing import gpu_estimate
+from orthoray.plan.model_checks import unknown_word_notes
 from orthoray.plan.planning import Plan
 from orthoray.plan.timing import job_seconds
 from orthoray.plan.versions import is_superseded
@@ -23,8 +23,11 @@ def input_notes(plan: Plan) -> str:
         for dataset in plan.datasets
         for line in _notes(dataset)
     )
-    notices = (source.notice for source in plan.inputs.sources.values())
-    return "\n".join(filter(None, dict.fromkeys([*lines, *_across_treebanks(plan), *notices])))
+    unmoved = (
+        f"{model} has the weights of {first}, as a run's first steps may."
+        for model, first in plan.same_as.items()
+    )
+    return "\n".join(dict.fromkeys([*lines, *_across_treebanks(plan), *unmoved]))
 
 
 def _across_treebanks(plan: Plan) -> Iterator[str]:
@@ -46,12 +49,7 @@ def _notes(dataset: Dataset) -> Iterator[str]:
     if wordnet := dataset.targets.wordnet:
         known, words = coverage([own for split in splits.values() for own in split], wordnet)
         yield f"{wordnet.path.name} knows {known / words:.0%} of the {words:,} nouns and verbs"
-    unknown = sum(int((own.unknown * dataset.kept[s]).sum()) for s, own in dataset.vectors.items())
-    if (share := unknown / (words := dataset.words(*splits))) >= MANY_UNKNOWN:
-        yield (
-            f"Warning: {unknown:,} of {words:,} words ({share:.0%}) are only the unknown piece to "
-            f"{dataset.source.label}, which cannot tell them apart. Is it made for this script?"
-        )
+    yield from unknown_word_notes(dataset)
 
 
 def trial_count(costs: CostEstimate) -> str:

@@ -12,7 +12,7 @@ from orthoray.probes.settings import Origin
 
 _OF_TRAINING = ("orthoray", "solver_version")
 """These stay as they were when the probe was trained."""
-_DECIDING_SCORES = ("treebanks", "adapted_to", "wordnets", "max_pieces")
+_DECIDING_SCORES = ("treebanks", "adapted_to", "wordnets", "languages", "max_pieces")
 
 
 def update_origins(state: JobState) -> None:
@@ -20,7 +20,10 @@ def update_origins(state: JobState) -> None:
     for trial in state.trials() if state.folder.has_trials() else ():
         if (stored := state.folder.origin(trial.name)) is None:
             continue
-        if _is_outdated(stored, present := trial.origin()):
+        present = trial.origin()
+        if "model_digest" in stored:  # It is unknown to a run that has only cached vectors.
+            present.setdefault("model_digest", stored["model_digest"])
+        if _is_outdated(stored, present):
             kept = {key: value for key, value in stored.items() if key in _OF_TRAINING}
             state.folder.save_origin(trial.name, cast(Origin, {**present, **kept}))
 

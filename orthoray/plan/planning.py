@@ -1,7 +1,7 @@
 """Planning: from a job to the trials that it means. It reads no output folder and no weights."""
 
 from collections import defaultdict
-from functools import cache, partial
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from orthoray.job.loading import JobFile
 from orthoray.plan.datasets import Dataset, TrainingSet
 from orthoray.plan.held_out import HeldOut
 from orthoray.plan.inputs import Inputs, naming
+from orthoray.plan.model_checks import check_known_words, equal_steps
 from orthoray.plan.targets import Targets
 from orthoray.plan.training_sets import TrainingSets
 from orthoray.plan.trials import SOLVER_VERSIONS, Adaptation, Pair, Search, Trial
@@ -38,6 +39,8 @@ class Plan(NamedTuple):
     unseen: dict[tuple[TrainingSet, int, Settings], Unseen]
 
     training_sets: list[TrainingSet]
+    same_as: dict[str, str]
+    """For a series' first steps that have not moved yet, the earliest with their weights."""
 
     def unseen_of(self, trial: Trial) -> Unseen:
         return self.unseen.get((trial.data, trial.layer, trial.settings), Unseen([], []))
@@ -49,7 +52,9 @@ def plan_job(file: JobFile, inputs: Inputs) -> Plan:
     requests = expand(file, {name: own.shape.layers for name, own in inputs.sources.items()}, sizes)
     requests = _without_twins_of_stored_vectors(requests, inputs)
     held_out = HeldOut(file, inputs.treebanks, requests)
+    same_as = equal_steps(file, inputs.sources)
     datasets = _datasets(file, inputs, requests, held_out)
+    _refuse_repeats(file, list(datasets.values()), same_as)
     training_sets = TrainingSets(datasets, held_out)
 
     def trial(request: Request) -> Trial:
@@ -84,6 +89,7 @@ def plan_job(file: JobFile, inputs: Inputs) -> Plan:
         _pairs(trials),
         unseen,
         training_sets.all(),
+        same_as,
     )
 
 
@@ -149,15 +155,16 @@ def _datasets(
     datasets = {}
     left_out = {name: held_out.left_out(name, frozenset([name])) for name in inputs.treebanks}
     for model, source in inputs.sources.items():
-        twin = cache(source.random_twin)
         with naming(file, "models", model):
             for name, treebank in inputs.treebanks.items():
                 dataset = Dataset(model, source, name, treebank, file, targets_of, left_out[name])
+                check_known_words(file, dataset)
                 if (model, "pretrained", name) in wanted:
                     datasets[model, "pretrained", name] = dataset
                 if (model, "random", name) in wanted:
-                    datasets[model, "random", name] = dataset.with_source(twin())
-    _refuse_repeats(file, list(datasets.values()))
+                    datasets[model, "random", name] = dataset.with_source(
+                        dataset.source.random_twin()
+                    )
     return datasets
 
 
@@ -166,7 +173,7 @@ def _unsupported(file: JobFile, treebank: str, split: str, problem: str) -> Inpu
     return file.error(file.treebank_key(treebank), f"the {split} split {problem}; {fix}")
 
 
-def _refuse_repeats(file: JobFile, datasets: list[Dataset]) -> None:
+def _refuse_repeats(file: JobFile, datasets: list[Dataset], same_as: dict[str, str]) -> None:
     """Raise InputError if two names stand for the same model, or for the same treebank."""
     of_model: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     of_treebank: dict[str, set[tuple[str, ...]]] = defaultdict(set)
@@ -174,7 +181,8 @@ def _refuse_repeats(file: JobFile, datasets: list[Dataset]) -> None:
         of_model[own.model].add((own.name, own.source.key, own.digest))
         of_treebank[own.name].add((own.model, own.source.key, own.digest))
     for first, second in combinations(of_model, 2):
-        if of_model[first] == of_model[second]:
+        are_first_steps = same_as.get(first, first) == same_as.get(second, second)
+        if of_model[first] == of_model[second] and not are_first_steps:
             raise file.error(f"models.{second}", f"is the same as {first}; keep one")
     treebanks = {own.name: own.treebank for own in datasets}
     for first, second in combinations(of_treebank, 2):

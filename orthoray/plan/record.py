@@ -30,6 +30,8 @@ def job_record(state: JobState) -> JobRecord:
     plan, job = state.plan, state.plan.file.job
     points = job.series_points
     models = {name: _model(own, points.get(name)) for name, own in plan.inputs.sources.items()}
+    for name, first in plan.same_as.items():
+        models[name]["same_as"] = first
     datasets = list(map(_dataset, {(own.model, own.name): own for own in plan.datasets}.values()))
     chosen, listed = set(state.chosen()), set(plan.trials)
     return JobRecord(

@@ -107,7 +107,7 @@ class Trial:
                 self.adaptation.target.name,
                 self.adaptation.sentences,
             )
-        return cast(Origin, {**origin, **source.options.unusual()})
+        return cast(Origin, {**origin, **source.options.unusual(), **source.provenance()})
 
 
 class Transfer(NamedTuple):

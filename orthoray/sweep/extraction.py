@@ -106,4 +106,4 @@ def _published(model: CachedModel, own_ray: bool) -> Iterator[ModelFiles]:
 
 def _files_of(model: CachedModel, server: Any = None) -> ModelFiles:
     node = ray.get_runtime_context().get_node_id()
-    return ModelFiles(model.key, model.options, model.checkpoint.folder, node, server)
+    return ModelFiles(model.key, model.options, model.checkpoint.folders, node, server)

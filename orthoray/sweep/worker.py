@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.extraction import Extractor, compact
+from orthoray.embeddings.folders import Folders
 from orthoray.embeddings.placement import Placement
 from orthoray.embeddings.source import ModelOptions, Vectors
 from orthoray.embeddings.states import Traits
@@ -200,7 +201,7 @@ class ModelFiles:
 
     key: str
     options: ModelOptions
-    folder: Path
+    folders: Folders
     node: str
     server: Any = None
 
@@ -211,7 +212,7 @@ class ModelFiles:
     def _load(self, devices: list[torch.device]) -> Extractor:
         how = devices[0], self.options, Placement.on(devices)
         if ray.get_runtime_context().get_node_id() == self.node:
-            return Extractor(self.folder, *how)
+            return Extractor(self.folders, *how)
         with tempfile.TemporaryDirectory(prefix="orthoray-model-") as folder:
             copy_files(self.server, Path(folder))
             return Extractor(Path(folder), *how)
@@ -228,7 +229,7 @@ def warm_up_task(setup: Setup, model: ModelFiles | None) -> None:
 
 
 def traits_task(setup: Setup, model: ModelFiles) -> Traits:
-    return model.extractor(setup.devices()).states.traits
+    return model.extractor(setup.devices()).examine()
 
 
 def extract_task(

@@ -321,15 +321,18 @@ def test_a_dry_run_asks_the_hub_for_weights_and_downloads_none(
     assert (status, "Download" in out) == (0, False)
 
 
-def test_a_script_that_the_model_does_not_know_is_said(cli, data, write_job, tmp_path):
+def test_a_script_that_the_model_does_not_know_is_refused_unless_it_is_meant(
+    cli, data, write_job, tmp_path
+):
     files = {split: str(tmp_path / f"{split}.conllu") for split in ("train", "dev", "test")}
     for number, path in enumerate(files.values()):
         text = (data / "awkward/unknown_script.conllu").read_text()
         Path(path).write_text(re.sub(r"(?m)^1\t", "1\t" + "ก" * number, text))
     for model in ("bert", "t5"):
         job = write_job(tmp_path, treebank=files, model=build_model(tmp_path / model, model))
-        out = cli("run", job, "--out", tmp_path / "out", "--dry-run")[1]
-        assert "Warning: 21 of 21 words (100%) are only the unknown piece" in out
-    assert (
-        "Warning" not in cli("run", write_job(tmp_path), "--out", tmp_path / "out", "--dry-run")[1]
-    )
+        arguments = "run", job, "--out", tmp_path / "out", "--dry-run"
+        assert cli(*arguments)[0] == 2
+        out = cli(*arguments, "allow_unknown=true")[1]
+        assert "21 of 21 words (100%) are only the unknown piece" in out
+    out = cli("run", write_job(tmp_path), "--out", tmp_path / "out", "--dry-run")[1]
+    assert "unknown piece" not in out

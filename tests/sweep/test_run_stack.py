@@ -123,13 +123,14 @@ def test_stacks_side_by_side_launch_their_epochs_in_turn_and_end_as_they_do_alon
 
 def test_a_stopped_trial_leaves_and_the_others_go_on(data, sizes):
     unwatched, stopped, heard = outcomes(run_together(TRIALS, data)), set(), {}
+    steps = len(sizes)
     sizes.clear()
     for updates in filter(None, run_together(TRIALS, data, watched=True, stopped=stopped)):
         heard |= updates
         if type(heard[7]) is Running and len(heard[7].history) == 2:
             stopped.add(7)
     assert len(heard.pop(7).history) == 2
-    assert sizes == [4] * 10 + [3] * 10
+    assert sizes == [4] * (steps // 2) + [3] * (steps // 2), "it leaves after 2 epochs of 4"
     for number, outcome in heard.items():
         assert rows(outcome) == pytest.approx(rows(unwatched[number]), abs=1e-3)
         last = outcome.scores["standings"][-1]
