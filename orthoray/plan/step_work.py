@@ -3,12 +3,16 @@
 Planning imports no torch, so these formulas are fitted to what `make bench ARGS=counted` counts.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from orthoray.probes.packing import ROW
 from orthoray.probes.recipe import Shape, columns
 from orthoray.probes.settings import Settings
+
+_FILLED = 0.95
+"""The share of a row's slots that packing fills with words."""
 
 
 class Work(NamedTuple):
@@ -22,12 +26,14 @@ def step_work(settings: Settings, shape: Shape, width: int, trials: int) -> Work
     of_words = len(settings.targets) - distances
     words = shape.words / shape.recipe.batches(shape.sentences)
     words *= 0.85 if distances else 1  # Short sentences are drawn more often.
+    words = ROW * math.ceil(words / (_FILLED * ROW))
     rotates = settings.kind != "scaling"
-    kernels = 16 + 20 * rotates + 28 * bool(distances) + 16 * bool(of_words)
+    kernels = 15 + {"scaling": 0, "orthogonal": 18}.get(settings.kind, 11)
+    kernels += 29 * bool(distances) + 16 * bool(of_words)
     kernels += 30 * len(settings.labelled) + 16 * (len(settings.objectives) > 1)
     kernels += 20 * ROW * distances * (settings.norm != "l2")
     of_rotation = {"scaling": 0, "orthogonal": 112}.get(settings.kind, 72) * width * rank
-    of_readouts = 12 * bool(distances) + 44 * distances + 28 * bool(of_words)
+    of_readouts = 12 * bool(distances) + 50 * distances + 36 * bool(of_words)
     of_readouts *= 1 if settings.norm == "l2" or not distances else ROW
     of_batch = words * (8 * width + (24 * rotates + of_readouts) * rank + 110 * ROW * distances)
     return Work(kernels, trials * (of_rotation + of_batch))

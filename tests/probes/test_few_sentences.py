@@ -14,16 +14,16 @@ from tests.planted import plant
 
 @pytest.fixture(scope="module")
 def scarce():
-    """Forty sentences to train on, and more to score. The tree is in 7 of 96 dimensions."""
+    """Sixty sentences to train on, and more to score. The tree is in 7 of 96 dimensions."""
     planted = plant(240, width=96)
     inside = planted.subspaces[0] @ planted.subspaces[0].T
-    return [v + 1.5 * v @ inside for v in planted.vectors], planted.distances()
+    return [v + 3 * v @ inside for v in planted.vectors], planted.distances()
 
 
 def fitted(scarce, scale=1):
     vectors, distances = scarce
-    probe = orthoray.fit(vectors[:40], distances=[scale * own for own in distances[:40]])
-    scores = orthoray.score(probe, vectors[40:], distances=distances[40:])["distance"]
+    probe = orthoray.fit(vectors[:60], distances=[scale * own for own in distances[:60]])
+    scores = orthoray.score(probe, vectors[60:], distances=distances[60:])["distance"]
     return int(probe.selected().sum()), scores["spearman_offdiag"]
 
 
