@@ -21,7 +21,7 @@ _USUAL_WIDTH = 768
 _SHRINKAGE = {DEPTH: 8.0, DISTANCE: 8.0, LABEL: 0.0}
 _NOISE = 0.35
 """Both are for that width. Vectors that repeat each coordinate n times need √n times as much."""
-_LONGEST_DELAY = 120
+_LONGEST_DELAY = 200
 """Steps for which pruning waits on a small treebank."""
 LEX = [4, 1.0]
 
