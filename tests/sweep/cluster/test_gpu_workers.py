@@ -62,14 +62,15 @@ def poisoner():
 def test_a_poisoned_worker_ends_its_work_goes_to_the_other_card_and_its_node_is_named(
     reference, train, tmp_path, monkeypatch, capsys
 ):
-    """GPU 0 breaks each process that uses it. Whatever runs on GPU 1 waits until it has twice."""
+    """GPU 0 breaks each process that uses it. GPU 1 does not get ahead until it has twice."""
     log, poison = tmp_path / "calls", poisoner()
 
     def faulty_on_gpu_0(*arguments):
         if list(map(int, ray.get_gpu_ids())) == [0]:
             poison()
         else:
-            wait_for(lambda: log.read_text().count("[0]") > 1)
+            turn = min(log.read_text().count("[1]"), 2)
+            wait_for(lambda: log.read_text().count("[0]") >= turn)
         return worker.stack_task(*arguments)
 
     monkeypatch.setattr(driver, "stack_task", logged(faulty_on_gpu_0, log))

@@ -93,8 +93,9 @@ def test_a_ray_that_does_not_start_is_one_line(cli, write_job, tmp_path, monkeyp
         assert ("RAY_task_oom_retries", "5") in os.environ.items()
         raise Exception("The current node timed out during startup.")
 
-    for name, stand_in in (("init", time_out), ("is_initialized", bool), ("shutdown", bool)):
-        monkeypatch.setattr(f"ray.{name}", stand_in)
+    monkeypatch.setattr("ray.init", time_out)
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    monkeypatch.setattr("ray.shutdown", lambda **_: None)
     monkeypatch.delenv("RAY_task_oom_retries", raising=False)
     status, _, error = cli("run", write_job(tmp_path), "--out", tmp_path / "out")
     assert (status, "orthoray: Ray did not start (The current node timed out" in error) == (1, True)
