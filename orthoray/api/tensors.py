@@ -261,8 +261,11 @@ def _split(
     for name, values in gold.items():
         if readout_of(name) == LABEL:  # Numbered over all sentences, so that splits agree.
             labels, names[name] = pack_labels(name, values, lengths)
-            values = np.split(labels, np.cumsum(lengths)[:-1])
-        own = pack_gold(name, [values[i] for i in numbers], [lengths[i] for i in numbers], numbers)
+            by_sentence = np.split(labels, np.cumsum(lengths)[:-1])
+            own = np.concatenate([by_sentence[i] for i in numbers])
+        else:
+            chosen = [values[i] for i in numbers]
+            own = pack_gold(name, chosen, [lengths[i] for i in numbers], numbers)
         packed[name] = torch.from_numpy(own).to(matrices[0].device)
     if {TREE_LABEL, TREE_DISTANCE} <= gold.keys():
         if heads is None:

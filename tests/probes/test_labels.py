@@ -45,7 +45,9 @@ def fitted(vectors, heads, labels, **settings):
         return {"vectors": vectors[own], "heads": heads[own], "labels": {"dep": labels[own]}}
 
     probe = orthoray.fit(**part(slice(TRAIN)), **settings)
-    return probe, orthoray.score(probe, **part(slice(TRAIN, None))), part(slice(TRAIN, None))
+    test = part(slice(TRAIN, None))
+    test["punctuation"] = [np.zeros(len(own), bool) for own in test["heads"]]
+    return probe, orthoray.score(probe, **test), test
 
 
 def shuffled(labels):

@@ -105,8 +105,8 @@ def test_fit_from_heads_parses():
     planted = plant()
     probe = orthoray.fit(planted.vectors, heads=planted.heads())
     scores = orthoray.score(probe, planted.vectors[::10], heads=planted.heads()[::10])
-    assert scores["dep_distance"]["uas"] > 99
-    assert scores["dep_depth"]["root_accuracy"] == 100
+    assert scores["dep_distance"]["uas_with_punctuation"] > 99
+    assert scores["dep_depth"]["root_accuracy_with_punctuation"] == 100
 
 
 def test_heavy_libraries_are_imported_only_when_needed():
