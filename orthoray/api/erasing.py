@@ -79,8 +79,8 @@ def erase(
         allow_unknown: Go on although much of the text is only the unknown piece.
     """
     probe, place = as_probe(probe).for_treebank(treebank), device_named(device)
-    source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model))
     words, layer = read_words(Path(path)), probe.origin.get("layer", 0)
+    source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model), words)
     pieces = source.aligner.align(words)
     limit = min(probe.origin["max_pieces"], source.shape.max_pieces)
     usable = [number for number, own in enumerate(pieces) if 1 < len(own.ids) <= limit]

@@ -127,7 +127,7 @@ def parse(
     ):
         raise InputError(f"--depth-probe: name a {TREE_DEPTH} trial of the same model")
     layer, depth_layer = origin["layer"], (depth_probe or probe).origin["layer"]
-    source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model))
+    source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model), sentences)
     check_known_words(source, sentences, "the text", allow_unknown)
     vectors = word_vectors(source, sentences, sorted({layer, depth_layer}))
     predict = Predictor([probe], tree_objectives(probe), torch.device("cpu"))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from orthoray.embeddings.checkpoint import Checkpoint, commit_of, find_checkpoint, open_checkpoint
+from orthoray.embeddings.earlier_pieces import were_cut_alike
 from orthoray.embeddings.extraction import Extractor
 from orthoray.embeddings.languages import MissingLanguageError
 from orthoray.embeddings.model import CachedModel
@@ -33,10 +34,11 @@ class ProbedModel(NamedTuple):
     """What a result has to say, if this is not the model that the probe was trained on."""
 
 
-def model_of(probe: Probe, choice: ModelChoice) -> ProbedModel:
+def model_of(probe: Probe, choice: ModelChoice, sentences: Sequence[Sequence[str]]) -> ProbedModel:
     """Return the model that a job's probe was trained on, run as that job ran it.
 
-    Another one is refused with InputError, unless the choice asks for it.
+    Another one is refused with InputError, unless the choice asks for it. So is the same one, if
+    the job would have given it other input for these sentences.
     """
     origin = probe.origin
     if "model" not in origin or origin.get("stored_vectors"):
@@ -58,7 +60,27 @@ def model_of(probe: Probe, choice: ModelChoice) -> ProbedModel:
     elif not is_same:
         source = _tried(source)
         is_same = source.content_digest == origin.get("model_digest")
-    return ProbedModel(source, None if is_same else _other_model(source, probe, choice))
+    if not is_same:
+        return ProbedModel(source, _other_model(source, probe, choice))
+    if "model_digest" not in origin and not _is_fed_as_before(source, origin, sentences):
+        if not choice.other_model:
+            raise InputError(
+                f"the probe is from an orthoray that gave {source.label} other pieces than its "
+                "tokenizer file does, or no language; run its job again, or add --other-model"
+            )
+        remark = f"Another model than the probe's: {source.name} had other input in its job"
+        return ProbedModel(source, remark)
+    return ProbedModel(source, None)
+
+
+def _is_fed_as_before(
+    source: CachedModel, origin: Origin, sentences: Sequence[Sequence[str]]
+) -> bool:
+    """Return whether the jobs that kept no digest of their model gave it the same input."""
+    language, pieces = source.options.language, source.aligner.align(sentences)
+    if language is not None and "language" not in origin:
+        return False
+    return were_cut_alike(source.checkpoint, language, sentences, pieces)
 
 
 def _language(origin: Origin, choice: ModelChoice) -> str | None:

@@ -88,7 +88,7 @@ def score_file(
     if vectors:
         source, remark = _stored(Path(vectors), forms, layer), None
     else:
-        found, remark = model_of(probe, ModelChoice(model, treebank, language, other_model))
+        found, remark = model_of(probe, ModelChoice(model, treebank, language, other_model), forms)
         source = Entry(found, forms)
     pieces = source.pieces if isinstance(source, Entry) else np.array(source.words)
     limit = source.model.shape.max_pieces if isinstance(source, Entry) else pieces.max()

@@ -4,6 +4,7 @@ The adapter is not merged into the weights. Merging would round a small update a
 precision, and carry one of a tied head into the embeddings.
 """
 
+import json
 import re
 import warnings
 from pathlib import Path
@@ -13,7 +14,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from orthoray.embeddings.folders import adapter_weights
+from orthoray.embeddings.folders import ADAPTER_CONFIG, adapter_weights
 from orthoray.embeddings.library import quietly
 from orthoray.support.errors import InputError, first_line
 
@@ -63,7 +64,8 @@ def apply_adapter(model: Any, probed: Any, folder: Path) -> None:
 def _apply(model: Any, probed: Any, folder: Path) -> None:
     import peft
 
-    config, tensors = peft.PeftConfig.from_pretrained(str(folder)), _tensors(folder)
+    config = peft.PeftConfig.from_peft_type(**json.loads((folder / ADAPTER_CONFIG).read_bytes()))
+    tensors = _tensors(folder)
     if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
         raise InputError(
             f"model: the adapter in {folder} works through pieces that it adds to the text, or "

@@ -78,8 +78,6 @@ class VectorSource(ABC):
     """A name for the source's content, which enters the names of trials."""
     shape: Shape
     options = ModelOptions()
-    notice = ""
-    """What a user should know before the work."""
 
     @property
     def label(self) -> str:

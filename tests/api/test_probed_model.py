@@ -33,6 +33,7 @@ def probe_of(source, **origin):
     )
     probe.origin = {"model": source.name, "revision": source.revision, "layer": 1, "max_pieces": 64}
     probe.origin |= source.options._asdict() | source.provenance() | origin
+    probe.origin = {key: value for key, value in probe.origin.items() if value is not None}
     return probe
 
 
@@ -47,7 +48,6 @@ def run(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("orthoray.report.erasure.figures", lambda *_: {})
     source = CachedModel(find_checkpoint(str(save_model(tmp_path / "model")))).inspect()
     probe = probe_of(source)
-    del probe.origin["language"]
     probe.save(tmp_path / "probe")
     write_text(tmp_path / "text.conllu", "abcdef")
 
@@ -91,12 +91,20 @@ def test_another_model_needs_the_probes_layer_and_width(run, tmp_path):
     assert (status, "has no such layer" in error) == (2, True)
 
 
+def test_a_probe_that_was_trained_on_wrong_pieces_is_not_given_the_right_ones(tmp_path):
+    (save_model(tmp_path) / "tokenizer_config.json").unlink()  # Capitals used to be lost then.
+    probe = probe_of(CachedModel(find_checkpoint(str(tmp_path))), model_digest=None)
+    with pytest.raises(orthoray.InputError, match="other pieces than its tokenizer file"):
+        model_of(probe, ModelChoice(), [["The", "dog"]])
+    assert model_of(probe, ModelChoice(other_model=True), [["The", "dog"]]).other_model
+
+
 def test_a_twin_that_other_releases_drew_is_another_model(tmp_path, monkeypatch):
     probe = probe_of(CachedModel(find_checkpoint(str(save_model(tmp_path)))).random_twin())
-    assert model_of(probe, ModelChoice()).source.options.weights == "random"
+    assert model_of(probe, ModelChoice(), []).source.options.weights == "random"
     monkeypatch.setattr("orthoray.embeddings.model.version", lambda _: "99")
     with pytest.raises(orthoray.InputError, match="random twin"):
-        model_of(probe, ModelChoice())
+        model_of(probe, ModelChoice(), [])
 
 
 @COMMANDS
@@ -124,7 +132,8 @@ def test_the_language_is_the_probes_or_the_named_treebanks(tmp_path):
     source = CachedModel(checkpoint, ModelOptions(language="en"), languages={"a": "en", "b": "fr"})
 
     def language(choice, **origin):
-        return model_of(probe_of(source, **origin), ModelChoice(**choice)).source.options.language
+        probe = probe_of(source, **origin)
+        return model_of(probe, ModelChoice(**choice), []).source.options.language
 
     assert language({}, treebanks=["a"]) == "en"
     assert language({"treebank": "b"}, treebanks=["a"]) == "fr"

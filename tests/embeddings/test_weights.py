@@ -103,6 +103,8 @@ def test_an_adapter_is_applied_with_or_without_its_base_beside_it(name, tmp_path
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_an_adapters_files_make_the_same_model_on_another_node_and_its_head_is_adapted(tmp_path):
     model = adapted(tmp_path, target_modules=["v_proj", "lm_head"])
+    config = tmp_path / "adapter/adapter_config.json"
+    config.write_text(config.read_text(), "utf-8-sig", newline="\r\n")  # As Notepad saves it.
     (tmp_path / "node").mkdir()
     for path in find_checkpoint(str(tmp_path / "adapter")).files():
         shutil.copy(path, tmp_path / "node")
