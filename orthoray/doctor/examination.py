@@ -25,22 +25,22 @@ class Verdict(NamedTuple):
     """The rates of a GPU that has passed."""
 
 
-def examine(wanted: Device, write: Callable[[str], None]) -> Verdict:
-    """Write the versions and devices, prove the device against the CPU, and time it."""
+def examine(wanted: Device, show: Callable[[str], None]) -> Verdict:
+    """Show the versions and devices, prove the device against the CPU, and time it."""
     for line in _inventory():
-        write(line)
+        show(line)
     device = torch.device("cpu")
     # A GPU that the driver shows and torch cannot use is the commonest fault of all.
     if wanted == "cuda" or (wanted == "auto" and torch.cuda.device_count()):
         if obstacle := why_unusable(device := torch.device("cuda", 0)):
-            write(f"FAILED: {obstacle}.")
+            show(f"FAILED: {obstacle}.")
             return Verdict(False)
-        write("Each kind of probe on GPU 0, against the CPU:")
+        show("Each kind of probe on GPU 0, against the CPU:")
     else:
-        write("No GPU is tried. Each kind of probe on the CPU, against a second run there:")
+        show("No GPU is tried. Each kind of probe on the CPU, against a second run there:")
     is_sound = True
     for kind, agrees, text in agreements(device):
-        write(f"  {'ok' if agrees else 'FAILED':<8}{kind:<20}{text}")
+        show(f"  {'ok' if agrees else 'FAILED':<8}{kind:<20}{text}")
         is_sound &= agrees
     if not is_sound:
         return Verdict(False)
@@ -49,9 +49,9 @@ def examine(wanted: Device, write: Callable[[str], None]) -> Verdict:
             measure_card(device) if device.type == "cuda" else (time_stack(device, 1), None)
         )
     except RuntimeError as error:
-        write(f"FAILED: a stack of width {WIDTH:,} did not run ({first_line(error)}).")
+        show(f"FAILED: a stack of width {WIDTH:,} did not run ({first_line(error)}).")
         return Verdict(False)
-    write(_speed(timed, card))
+    show(_speed(timed, card))
     return Verdict(True, card)
 
 
