@@ -52,8 +52,8 @@ class Dataset:
         self._file, self._targets_of = file, targets_of
         self.whole = self
         """The dataset that lacks only the treebank's own dev and test sentences."""
-        self.earlier: Sequence[Dataset] = ()
-        """The job's datasets that come before this one, of another model or treebank."""
+        self.earlier_alike: Sequence[Dataset] = ()
+        """The job's earlier datasets that have the same vectors for the same sentences."""
         self._keep_all_but(left_out)
 
     def _keep_all_but(self, left_out: NDArray[np.bool_]) -> None:
@@ -129,9 +129,8 @@ class Dataset:
         content = self._content(objectives, as_released)
         copies = {
             (other.model, other.name)
-            for other in self.earlier
-            if (other.source.key, other.digest) == (self.source.key, self.digest)
-            and set(objectives) <= set(other.targets.objectives)
+            for other in self.earlier_alike
+            if set(objectives) <= set(other.targets.objectives)
             and other._content(objectives, as_released) == content
         }
         return [*content, {"copy": len(copies)}] if copies else content

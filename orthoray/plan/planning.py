@@ -37,7 +37,6 @@ class Plan(NamedTuple):
     searches: list[Search]
     pairs: list[Pair]
     unseen: dict[tuple[TrainingSet, int, Settings], Unseen]
-
     training_sets: list[TrainingSet]
     same_as: dict[str, str]
     """For a series' first steps that have not moved yet, the earliest with their weights."""
@@ -79,7 +78,7 @@ def plan_job(file: JobFile, inputs: Inputs) -> Plan:
     searches = [
         Search(tuple(map(trial, own)), seeds, rule) for own, seeds, rule in requests.searches
     ]
-    _set_earlier(training_sets.datasets())
+    training_sets.mark_copies()
     return Plan(
         file,
         inputs,
@@ -91,14 +90,6 @@ def plan_job(file: JobFile, inputs: Inputs) -> Plan:
         training_sets.all(),
         same_as,
     )
-
-
-def _set_earlier(datasets: list[Dataset]) -> None:
-    names = dict.fromkeys((own.model, own.name) for own in datasets)
-    order = {name: place for place, name in enumerate(names)}
-    for dataset in datasets:
-        place = order[dataset.model, dataset.name]
-        dataset.earlier = [own for own in datasets if order[own.model, own.name] < place]
 
 
 def _check_enough_to_adapt(file: JobFile, adaptations: list[Adaptation]) -> None:

@@ -1,5 +1,6 @@
 """Which datasets, without which of their sentences, each probe of a job is trained on."""
 
+from collections import defaultdict
 from functools import cache
 
 from orthoray.job.expansion import Request
@@ -39,5 +40,11 @@ class TrainingSets:
     def all(self) -> list[TrainingSet]:
         return list(self._sets.values())
 
-    def datasets(self) -> list[Dataset]:
-        return list(self._parts.values())
+    def mark_copies(self) -> None:
+        """Tell each dataset the earlier ones that have its vectors, once all sets are made."""
+        names = dict.fromkeys((own.model, own.name) for own in self._whole.values())
+        places = {name: place for place, name in enumerate(names)}
+        alike: dict[tuple[str, str], list[Dataset]] = defaultdict(list)
+        for dataset in sorted(self._parts.values(), key=lambda own: places[own.model, own.name]):
+            dataset.earlier_alike = list(earlier := alike[dataset.source.key, dataset.digest])
+            earlier.append(dataset)

@@ -1,6 +1,7 @@
 """Whatever an output folder has seen before, a job gives there what it gives in a fresh one."""
 
 import json
+import shutil
 from random import Random
 
 import pandas as pd
@@ -128,3 +129,15 @@ def test_a_structure_that_becomes_a_control_is_scored_as_one(train, tmp_path, mo
         results = train(job, tmp_path / "out")
         for table in (results.summary, results.baselines):
             assert ("train" in set(table["split"])) == control
+
+
+def test_a_probe_finds_its_model_where_the_last_run_had_it(train, write_job, models, tmp_path):
+    first = shutil.copytree(models["bert"], tmp_path / "first")
+    job = write_job(tmp_path, "layers: 1\nseeds: 1\nprobes: dep_depth", model=first)
+    results = train(job, tmp_path / "out")
+    [folder], [file] = results.find(), results.job["treebank"]["files"]
+    before = orthoray.score_file(folder, file).scores
+    second = first.rename(tmp_path / "second")
+    shutil.copytree(models["gpt2"], first)
+    assert train(job, tmp_path / "out", [f"model={second}"]).find() == [folder]
+    assert orthoray.score_file(folder, file).scores == before

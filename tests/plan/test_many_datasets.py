@@ -161,3 +161,14 @@ def test_revisions_have_steps_and_an_override_of_model_replaces_models(tmp_path)
         "a/x": (None, "bfloat16"),
     }
     assert list(load_job(tmp_path / "job.yaml", ["model=b/y"]).job.named_models) == ["b/y"]
+
+
+def test_treebanks_are_the_same_only_if_they_are_in_every_column(plan, models, tmp_path):
+    head = f"model: {models['bert']}\ntreebanks: [en.conllu, other.conllu]\n"
+    text = (tmp_path / "en.conllu").read_text()
+    for old, new in (("\tdet\t", "\tamod\t"), ("\tsee\t", "\tsaw\t")):
+        (tmp_path / "other.conllu").write_text(text.replace(old, new))
+        assert len({trial.name for trial in plan("", head=head).trials()}) == 4
+    (tmp_path / "other.conllu").write_text(text)
+    with pytest.raises(InputError, match=r"treebanks\.other: is the same as en"):
+        plan("", head=head)
