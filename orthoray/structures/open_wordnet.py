@@ -38,13 +38,15 @@ class OpenWordnet:
 
     def _read(self, line: str, number: int) -> None:
         cells = [cell.strip() for cell in line.strip().split("\t")]
+        if len(cells) == 2 and line.rstrip(" \r\n").endswith("\t"):
+            cells.append("")  # The Arabic wordnet is released with some empty lemmas.
         synset, kind = _SYNSET.fullmatch(cells[0]), len(cells) > 2 and _KIND.fullmatch(cells[1])
         if not synset or not kind or (kind[1] == "lemma" and len(cells) > 3):
             raise InputError(
                 f"{self.path}:{number}: expected a synset, a type and a lemma with tabs between "
                 "them, as in 02084071-n, spa:lemma, perro; mend or remove the line"
             )
-        if (kind[1], kind[2]) == ("lemma", None) and synset[2] in wordnet.POS.values():
+        if (kind[1], kind[2]) == ("lemma", None) and cells[2] and synset[2] in wordnet.POS.values():
             self._senses[plain(cells[2]), synset[2]].add(int(synset[1]))
             self._lines.setdefault((synset[2], int(synset[1])), number)
 

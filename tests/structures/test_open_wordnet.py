@@ -19,6 +19,7 @@ LINES = [
     "02084071-n\tspa:def\t0\tun animal",
     "02121620-n\tlemma\tgato",
     "00001740-a\tspa:lemma\tcapaz",
+    "02084071-n\tspa:lemma\t",
 ]
 
 
@@ -47,7 +48,12 @@ def test_lemmas_get_the_english_hierarchy(wordnet, tmp_path, name):
     dog, cat = own.look_up("perro fiel", "NOUN"), own.look_up("Gato", "NOUN")
     assert dog.ancestors.keys() <= look_up("dog", "NOUN").ancestors.keys()
     assert (dog.depth, dog.edges_to(cat, simulate_root=False)) == (8, 4)
-    assert own.look_up("gato", "VERB") is own.look_up("capaz", "ADJ") is None
+    assert (
+        own.look_up("gato", "VERB")
+        is own.look_up("capaz", "ADJ")
+        is own.look_up("", "NOUN")
+        is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -61,7 +67,7 @@ def test_lemmas_get_the_english_hierarchy(wordnet, tmp_path, name):
 )
 def test_a_broken_line_is_named(wordnet, tmp_path, line):
     (tmp_path / "a.tab").write_text("\n".join([*LINES, line]))
-    with pytest.raises(InputError, match=r"a\.tab:6: "):
+    with pytest.raises(InputError, match=r"a\.tab:7: "):
         OpenWordnet(tmp_path / "a.tab").check_synsets()
 
 
