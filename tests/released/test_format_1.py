@@ -14,7 +14,7 @@ from orthoray.corpus.treebank import load_treebank
 from orthoray.embeddings.cache import Entry
 from orthoray.evaluation.scores import score
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import _overlaps, collect
+from orthoray.output.results import collect
 from tests.helpers import dates, mlflow_runs, numbers, save_only, splits_of
 
 TRIALS = """
@@ -152,14 +152,10 @@ def test_more_seeds_train_a_fast_cell_again_and_extend_a_paper_cell(stored):
     assert left == [("fast", 0), ("fast", 1), ("fast", 2), ("paper", 2)]
 
 
-def test_old_folders_open_without_intervals_and_chance_is_corrected(stored):
+def test_old_folders_open_without_intervals_and_with_shares_of_dimensions(stored):
     folder = OutputFolder(stored / "finished")
     results = collect(folder)
     assert results.summary["ci_low"].isna().all()
     assert set(results.summary["treebank"]) == {"generated"}
     assert len(results.find(layer=2, objective="pos_depth", kind="orthogonal")) >= 2
-    [trial, _] = results.overlap["trial"].unique()
-    overlaps = folder.scores(trial)["overlaps"]
-    corrected = _overlaps(folder, trial, overlaps, width=1024)
-    columns = 384 if len(results.job["trials"][trial]["objectives"]) > 2 else 192
-    assert corrected[1]["chance_dims"] == overlaps[1]["chance_dims"] * (1024 / columns)
+    assert ("chance_dims" in results.overlap, results.overlap["share"].max()) == (False, 1)
