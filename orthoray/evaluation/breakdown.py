@@ -23,6 +23,7 @@ def breakdown(scores: SentenceScores, seeds: int = 1) -> pd.DataFrame:
     """
     from scipy.sparse import csr_array
 
+    scores = scores.distinct()
     rows = pd.DataFrame(scores.tallies, columns=Tally._fields)
     of_labels, numbers = rows["by"] == "label", rows["number"].to_numpy(int)
     right = rows["predicted"] == rows["gold"].where(of_labels, "found")
@@ -59,7 +60,7 @@ def _by_sentence(scores: SentenceScores, numbers: np.ndarray) -> "csr_array | No
     """Return each tally's count in each sentence, if that was stored."""
     from scipy.sparse import csr_array
 
-    if len(scores.tallied) != numbers.sum():
+    if not scores.has_tallied_sentences:
         return None
     entries = np.ones(len(scores.tallied)), scores.tallied, np.cumsum([0, *numbers])
     return csr_array(entries, (len(numbers), len(scores.lengths)))

@@ -1,10 +1,14 @@
-"""Intervals and paired tests, by a bootstrap over sentences."""
+"""Intervals and paired tests, by a bootstrap over distinct sentences.
+
+The bootstrap gives the standard error, and Student's t the width. Percentiles of the resamples
+would be far too narrow on few sentences.
+"""
 
 import math
 import zlib
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +21,15 @@ if TYPE_CHECKING:
 
 RESAMPLES = 1000
 SIGNIFICANCE = 0.05
-_TAILS = np.array([SIGNIFICANCE / 2, 1 - SIGNIFICANCE / 2])
+_QUANTILE = 1 - SIGNIFICANCE / 2
+_ROUNDING = 1e-7
+"""A share's standard error below this comes from rounding alone."""
+_SKEW = 2
+"""A correlation's interval over n sentences is widened by _SKEW / n of itself.
+
+Correlations have a long lower tail, which few sentences often miss. Without this, the interval of
+five sentences holds the truth only 9 times in 10.
+"""
 _COMMON_LENGTH = 5
 _CHUNK = 256
 Draws = NDArray[np.float64]
@@ -38,6 +50,7 @@ def resampled(scores: SentenceScores) -> Draws:
     A sentence keeps the weight that its metric gives it. Averaged afresh by length, a resample
     would lose the rare lengths, and the interval would be too narrow and off centre.
     """
+    scores = scores.distinct()
     numerators, denominators = scores.terms()
 
     def level(terms: Draws) -> Draws:
@@ -74,22 +87,100 @@ def resampled_ratio(numerators: Draws, denominators: Draws, seed: int = 0) -> Dr
 def interval(draws: Draws) -> Draws:
     """Return the ends of each row's 95% percentile interval, over the draws that are defined."""
     ordered, last = np.sort(draws), (~np.isnan(draws)).sum(-1, keepdims=True) - 1
-    places = np.rint(last * _TAILS).astype(int)
+    places = np.rint(last * np.array([1 - _QUANTILE, _QUANTILE])).astype(int)
     return np.take_along_axis(ordered, places, -1)
 
 
-def share_interval(right: "csr_array", asked: "csr_array", lengths: Indices) -> Draws:
-    """Return the 95% interval of each row's share of right answers, from counts by sentence.
+def _standard_errors(draws: Draws) -> Draws:
+    """Return each row's standard deviation, over the draws that are defined."""
+    defined = np.isfinite(draws)
+    counts = np.where(defined.any(-1), defined.sum(-1), np.nan)
+    means = draws.sum(-1, where=defined) / counts
+    return np.asarray(np.sqrt(np.square(draws - means[..., None]).sum(-1, where=defined) / counts))
 
-    Resampling three answers that are all right gives no spread, so the interval is at least
-    Jeffreys's for so many independent answers.
+
+def _equivalent_numbers(weights: Any, power: int) -> Draws:
+    """Return how many sentences of equal weight each row of weights is worth.
+
+    With a power of 1 that is for telling a mean (Kish), and with 2 a variance (Satterthwaite).
     """
-    from scipy.special import betaincinv
+    sums, squares = ((weights.astype(float) ** n).sum(-1) for n in (power, 2 * power))
+    return np.asarray(np.square(sums) / np.where(squares > 0, squares, np.nan))
 
-    ends = interval(resampled_ratio(right.tocsc(), asked.tocsc(), _seed_of(lengths)))
-    hits, misses = (own.sum(1)[:, None] + 0.5 for own in (right, asked - right))
-    low, high = betaincinv(hits, misses, _TAILS).T
-    return np.stack([np.fmin(ends[:, 0], low), np.fmax(ends[:, 1], high)], 1)
+
+def effective_number(weights: Draws) -> float:
+    """Return how many sentences of equal weight would tell the variance as well."""
+    return float(_equivalent_numbers(weights, 2))
+
+
+def _margins(errors: Draws, sentences: Draws) -> Draws:
+    """Return half the width of Student's 95% interval, from the bootstrap's standard errors."""
+    from scipy.special import stdtrit
+
+    degrees = np.where(sentences > 1 + _ROUNDING, sentences - 1, np.nan)
+    # A bootstrap takes the variance about the sample's own mean, which makes it too small.
+    return np.asarray(stdtrit(degrees, _QUANTILE) * errors * np.sqrt(sentences / degrees))
+
+
+def mean_interval(value: float, draws: Draws, sentences: float) -> tuple[float, float]:
+    """Return the 95% interval of a mean that has no bounds, such as a loss or a difference.
+
+    `sentences` is their `effective_number`. Sentences with no spread among them give no interval.
+    """
+    margin = float(_margins(_standard_errors(draws), np.asarray(sentences)))
+    return (value - margin, value + margin) if margin > 0 else (math.nan, math.nan)
+
+
+def averaged(parts: Sequence[tuple[Draws, float]]) -> tuple[Draws, float]:
+    """Return the resamples and the `effective_number` of a mean over splits, from each one's.
+
+    The split whose score is least certain weighs most in that number (Welch).
+    """
+    draws, sentences = (np.array(own) for own in zip(*parts, strict=True))
+    variances = np.square(_standard_errors(draws))
+    spread = (np.square(variances) / np.maximum(sentences - 1, _ROUNDING)).sum()
+    return draws.mean(0), float(1 + variances.sum() ** 2 / spread if spread else sentences.sum())
+
+
+def _share_intervals(shares: Draws, errors: Draws, weights: Any) -> Draws:
+    """Return the 95% intervals of weighted means of values from 0 to 1.
+
+    Each is Wilson's, for as many independent answers as would give Student's width (after Korn and
+    Graubard, 1998). So it stays within its bounds, and leans away from the nearer one.
+
+    No values spread more than those that are all 0 or 1. That worst case is taken where the
+    sentences show no spread at all, as when five roots are all wrong.
+    """
+    from scipy.special import ndtri
+
+    z, shares = ndtri(_QUANTILE), shares.clip(0, 1)
+    margins = _margins(
+        np.where(errors > _ROUNDING, errors, np.nan), _equivalent_numbers(weights, 2)
+    )
+    answers = np.fmax(shares * (1 - shares) * (z / margins) ** 2, _equivalent_numbers(weights, 1))
+    centres = (answers * shares + z**2 / 2) / (answers + z**2)
+    halves = z * np.sqrt(answers * shares * (1 - shares) + z**2 / 4) / (answers + z**2)
+    return np.stack([np.minimum(centres - halves, shares), np.maximum(centres + halves, shares)], 1)
+
+
+def intervals(scores: SentenceScores) -> Draws:
+    """Return the ends of each measure's 95% interval; NaN where the measure is undefined."""
+    scores = scores.distinct()
+    numerators, weights = scores.terms()
+    totals = weights.sum(1)
+    values = numerators.sum(1) / np.where(totals > 0, totals, np.nan)
+    lowest, span = np.where(scores.are_pooled, [0, 100], [-1, 2]).T
+    skew = np.where(scores.are_pooled[:, 0], 0, _SKEW / _equivalent_numbers(weights, 1))
+    errors = _standard_errors(resampled(scores)) * (1 + skew)
+    ends = _share_intervals((values - lowest) / span, errors / span, weights).clip(0, 1)
+    return np.asarray(lowest[:, None] + span[:, None] * ends)
+
+
+def share_interval(right: "csr_array", asked: "csr_array", lengths: Indices) -> Draws:
+    """Return the 95% interval of each row's share of right answers, from counts by sentence."""
+    draws = resampled_ratio(right.tocsc(), asked.tocsc(), _seed_of(lengths))
+    ends = _share_intervals(right.sum(1) / asked.sum(1), _standard_errors(draws), asked)
+    return ends.clip(0, 1)
 
 
 class Difference(NamedTuple):
@@ -97,11 +188,6 @@ class Difference(NamedTuple):
     ci_low: float
     ci_high: float
     p: float
-
-
-def effective_number(weights: Draws) -> float:
-    """Return how many sentences of equal weight would tell the variance as well (Satterthwaite)."""
-    return float(np.square(weights).sum() ** 2 / np.power(weights, 4.0).sum())
 
 
 def paired_test(difference: float, draws: Draws, sentences: float) -> Difference:
@@ -113,10 +199,14 @@ def paired_test(difference: float, draws: Draws, sentences: float) -> Difference
     """
     from scipy.special import stdtr
 
-    error = float(np.nanstd(draws))
-    t = abs(difference) / error if error else math.inf if difference else 0.0
-    p = float(2 * stdtr(sentences - 1, -t)) if sentences > 1 else 1.0
-    return Difference(difference, *interval(draws).tolist(), p)  # type: ignore[call-arg]
+    error = float(_standard_errors(draws))
+    if error <= _ROUNDING * abs(difference) or sentences <= 1 + _ROUNDING:
+        # All sentences differ alike. That gives no spread, so only their signs can be tested.
+        p = min(1.0, 2 * 0.5**sentences) if difference else 1.0
+        return Difference(difference, math.nan, math.nan, p)
+    t = abs(difference) / (error * math.sqrt(sentences / (sentences - 1)))
+    p = float(2 * stdtr(sentences - 1, -t))
+    return Difference(difference, *mean_interval(difference, draws, sentences), p)
 
 
 def holm(p: Sequence[float]) -> Draws:

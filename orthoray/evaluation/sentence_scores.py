@@ -141,6 +141,10 @@ class SentenceScores:
         lengths, tallied = self.lengths[first], merged[self.tallied]
         return SentenceScores(self.measures, sums, counts, lengths, self.tallies, tallied)
 
+    def distinct_sentences(self) -> Indices:
+        """Return how many distinct sentences each measure is defined on."""
+        return np.asarray(np.count_nonzero(self.distinct().counts, axis=1))
+
     @property
     def are_pooled(self) -> NDArray[np.bool_]:
         return np.array([metric in ACCURACIES for _, metric in self.measures], bool)[:, None]
@@ -175,4 +179,5 @@ def over_seeds(seeds: Sequence[SentenceScores]) -> SentenceScores:
         counts[rows] += own.counts
     tallies = [tally for own in seeds for tally in own.tallies]
     tallied = np.concatenate([own.tallied for own in seeds])
-    return SentenceScores(measures, sums, counts, seeds[0].lengths, tallies, tallied)
+    first = seeds[0]
+    return SentenceScores(measures, sums, counts, first.lengths, tallies, tallied, first.copies)

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from orthoray.probes.probe import Probe
-from orthoray.probes.recipe import starting_columns
 from orthoray.probes.settings import Overlap
 
 DROPPED_SHARES = {"spearman_drop25": 4, "spearman_drop33": 3, "spearman_drop50": 2}
@@ -34,24 +33,12 @@ def ablations(probe: Probe, objective: str) -> dict[str, list[NDArray[np.int64]]
 
 
 def overlaps(probe: Probe) -> list[Overlap]:
-    """Return the dimensions that each ordered pair of a joint probe's objectives shares.
-
-    By chance is the mean overlap of two random sets of those sizes among the columns that V started
-    with: a `fast` probe cannot select any other.
-    """
+    """Return the dimensions that each ordered pair of a joint probe's objectives shares."""
     if len(probe.objectives) < 2:
         return []
     masks = {objective: probe.selected(objective) for objective in probe.objectives}
-    alive = max([probe.scales.shape[1], *probe.curves.get("rank", ())])
-    columns = starting_columns(probe.settings, probe.width, alive)
     return [
-        {
-            "objective": a,
-            "other": b,
-            "shared_dims": int((masks[a] & masks[b]).sum()),
-            "chance_dims": int(masks[a].sum()) * int(masks[b].sum()) / columns,
-            "columns": columns,
-        }
+        {"objective": a, "other": b, "shared_dims": int((masks[a] & masks[b]).sum())}
         for a, b in product(masks, repeat=2)
     ]
 

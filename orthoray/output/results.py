@@ -8,14 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from orthoray.evaluation.intervals import interval, resampled
+from orthoray.evaluation.intervals import intervals
 from orthoray.output.cells import CellScores, Part
 from orthoray.output.derived import RESULT_FILES, DerivedFiles
 from orthoray.output.folder import OutputFolder, pair_name
 from orthoray.output.records import JobRecord, Rows, ScoresRecord, TrialRecord
-from orthoray.probes.card import read_card
-from orthoray.probes.recipe import starting_columns
-from orthoray.probes.settings import Overlap, Settings, is_penalised
+from orthoray.probes.settings import Overlap, is_penalised
 from orthoray.structures.objective import LABEL, TREE_DISTANCE, readout_of
 from orthoray.support.errors import InputError, unknown
 
@@ -25,7 +23,8 @@ CELL = [*_PROBE, *DATA]
 """Scores that agree in these columns differ only in their seed."""
 MEASURE = ["objective", "split", "metric"]
 _TRIAL = ["trial", *_PROBE[:4], "seed", *_PROBE[4:]]
-_OVERLAP = ["objective", "other", "shared_dims", "chance_dims"]
+_OVERLAP = ["objective", "other", "shared_dims", "share"]
+_SPLITS = "dev", "test", "train"
 _INTERVAL = ["ci_low", "ci_high", "sentences"]
 _BASELINES = ["treebank", "split", "objective", "baseline", "metric", "value"]
 _NAMES = dict.fromkeys(("model", "treebank", "a", "b", "trained_on_a", "trained_on_b"), str)
@@ -53,6 +52,9 @@ class Results:
     """Trials whose scores are in the tables, and whose probe has been deleted or damaged."""
     without_sentences: list[str] = field(default_factory=list)
     """The files of scores by sentence that have been deleted or damaged. Intervals need them."""
+    remnants: list[str] = field(default_factory=list)
+    """Trials whose correlations are left out, because an earlier release took them over the few
+    sentences that have 5 to 50 words."""
 
     @property
     def finished(self) -> int:
@@ -132,7 +134,7 @@ def _scored(
     trial = job["trials"][name]
 
     def part(file: str, record: Mapping[str, object], index: int = 0) -> Part:
-        return Part(file, index, folder.lacks_sentences(file, record))
+        return Part(name, file, index, folder.lacks_sentences(file, record))
 
     file = f"trials/{name}/scores"
     yield own, scores["rows"], part(file, scores) if own else None
@@ -146,16 +148,15 @@ def _scored(
             yield treebank, record["rows"], part(f"transfers/{transfer}", record)
 
 
-def _overlaps(folder: OutputFolder, name: str, stored: list[Overlap], width: int) -> list[Overlap]:
-    """Return the overlaps. Those stored without `columns` had their chance from the width."""
-    if not stored or "columns" in stored[0]:
-        return stored
-    card = read_card(folder.trial_folder(name))
-    if card is None:
-        return [pair | {"chance_dims": float("nan")} for pair in stored]
-    alive = max(card["curves"].get("rank", [0]))
-    factor = width / starting_columns(Settings(**card["settings"]), width, alive)
-    return [pair | {"chance_dims": pair["chance_dims"] * factor} for pair in stored]
+def _overlaps(pairs: list[Overlap]) -> Iterator[tuple[str, str, int, float]]:
+    """Yield each pair of objectives with its shared dimensions, and their share of the fewer."""
+    dims = {
+        own["objective"]: own["shared_dims"] for own in pairs if own["objective"] == own["other"]
+    }
+    for pair in pairs:
+        objective, other, shared = pair["objective"], pair["other"], pair["shared_dims"]
+        fewer = min(dims[objective], dims[other])
+        yield objective, other, shared, shared / fewer if fewer else float("nan")
 
 
 def collect(folder: OutputFolder) -> Results:
@@ -171,9 +172,8 @@ def collect(folder: OutputFolder) -> Results:
                 rows += [(name, *map(sys.intern, row[:3]), row[3], treebank) for row in own]
                 if part is not None:
                     cell = columns | {"treebank": treebank}
-                    cells.parts[tuple(cell[key] for key in CELL)].append(part)
-            pairs = _overlaps(folder, name, scores["overlaps"], job["model"]["width"])
-            overlaps += [(name, *(dict(pair)[key] for key in _OVERLAP)) for pair in pairs]
+                    cells.add(tuple(cell[key] for key in CELL), trial["model"], treebank, part)
+            overlaps += [(name, *pair) for pair in _overlaps(scores["overlaps"])]
             if not folder.has_probe(name):
                 without_weights.append(name)
                 if (cause := folder.failure(name)) is not None:  # In training it again.
@@ -194,8 +194,11 @@ def collect(folder: OutputFolder) -> Results:
     results = described.drop(columns="treebank").merge(values.astype({"value": float}), on="trial")
     results = results[[*_TRIAL, *MEASURE, "value", *DATA]]
     overlap = described.merge(pd.DataFrame(overlaps, columns=["trial", *_OVERLAP]), on="trial")
-    overlap = overlap[[*_TRIAL, *_OVERLAP, *DATA]]
-    summary, baselines = _summary(results, cells), _baselines(job, cells)
+    overlap = overlap[[*_TRIAL, *_OVERLAP[:-1], *DATA, "share"]]
+    are_remnants = _are_remnants(results, cells)
+    remnants = list(results.loc[are_remnants, "trial"].unique())
+    results = results[~are_remnants].reset_index(drop=True)
+    summary, baselines = summarised(results, cells), _baselines(job, cells)
     return Results(
         folder.path,
         job,
@@ -208,7 +211,19 @@ def collect(folder: OutputFolder) -> Results:
         cells,
         without_weights,
         _without_sentences(folder, job, cells),
+        remnants,
     )
+
+
+def _are_remnants(results: pd.DataFrame, cells: CellScores) -> pd.Series:
+    remnants = {
+        (*cell, objective, split, metric)
+        for cell in cells.parts
+        for split in _SPLITS
+        for objective, metric in cells.remnants(cell, split)
+    }
+    keys = zip(*(results[column].tolist() for column in CELL + MEASURE), strict=True)
+    return pd.Series([key in remnants for key in keys] if remnants else False, results.index, bool)
 
 
 def _without_sentences(folder: OutputFolder, job: JobRecord, cells: CellScores) -> list[str]:
@@ -218,32 +233,34 @@ def _without_sentences(folder: OutputFolder, job: JobRecord, cells: CellScores) 
     return sorted({f"{file}.safetensors" for file in lost})
 
 
-def _summary(results: pd.DataFrame, cells: CellScores) -> pd.DataFrame:
+def summarised(results: pd.DataFrame, cells: CellScores) -> pd.DataFrame:
+    """Return the statistics of each cell and measure, over its seeds and over its sentences."""
     by_measure = results.groupby(CELL + MEASURE, sort=False)["value"]
     summary = by_measure.agg(mean="mean", std="std", n="count").reset_index()
-    intervals = {}
+    by_key = {}
     for cell in cells.parts:
-        for split in ("dev", "test", "train"):
+        for split in _SPLITS:
             if (scores := cells.of(cell, split)) is not None:
-                ends, counts = interval(resampled(scores)).tolist(), (scores.counts > 0).sum(1)
+                ends, counts = intervals(scores).tolist(), scores.distinct_sentences()
                 for (objective, metric), own, count in zip(
                     scores.measures, ends, counts, strict=True
                 ):
-                    intervals[*cell, objective, split, metric] = *own, count
+                    by_key[*cell, objective, split, metric] = *own, count
     keys = zip(*(summary[column].tolist() for column in CELL + MEASURE), strict=True)
-    found = pd.DataFrame([intervals.get(key, (None,) * 3) for key in keys], columns=_INTERVAL)
+    found = pd.DataFrame([by_key.get(key, (None,) * 3) for key in keys], columns=_INTERVAL)
     summary[_INTERVAL] = found.astype({"ci_low": float, "ci_high": float, "sentences": "Int64"})
     return summary[[*_PROBE, *MEASURE, "mean", "std", "n", *DATA, *_INTERVAL]]
 
 
 def _baselines(job: JobRecord, cells: CellScores) -> pd.DataFrame:
     """Return each treebank's baselines, on the sentences that all models have."""
-    first, *others = job["models"]
-    rows = []
+    first, shared, rows = next(iter(job["models"])), cells.on_shared_sentences(), []
     for (model, treebank), dataset in cells.datasets.items():
         for split in dataset["splits"] if model == first else ():
-            if (scores := cells.baseline(model, treebank, split)) is not None:
-                values = scores.of_sentences(cells.shared(model, others, treebank, split)).values()
+            if (scores := shared.baseline(model, treebank, split)) is not None:
+                if split == "train":
+                    scores = scores.of_sentences(cells.shared(model, treebank, split))
+                values = scores.values()
                 rows += [
                     (treebank, split, o, baseline_name(o), m, v) for (o, m), v in values.items()
                 ]

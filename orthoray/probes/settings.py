@@ -1,6 +1,6 @@
 """Everything that decides how one probe is fitted."""
 
-from typing import Annotated, Literal, NotRequired, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
@@ -151,6 +151,3 @@ class Overlap(TypedDict):
     objective: str
     other: str
     shared_dims: int
-    chance_dims: float
-    columns: NotRequired[int]
-    """How many the two could choose from."""

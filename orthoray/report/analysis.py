@@ -1,7 +1,7 @@
 """Comparing probes: their labels, their best layers, and whether they differ across seeds."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, cached_property, wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,14 +9,23 @@ from weakref import WeakKeyDictionary
 
 import pandas as pd
 
-from orthoray.evaluation.sentence_scores import SentenceScores
+from orthoray.evaluation.sentence_scores import (
+    ACCURACIES,
+    LONGEST,
+    SHORTEST,
+    SHORTEST_OF_ANY,
+    SentenceScores,
+    counts_every_length,
+)
 from orthoray.job.presets import PRESETS, in_order, preset_of
 from orthoray.output.results import CELL, DATA, MEASURE, Results, baseline_name
-from orthoray.structures.objective import readout_of
+from orthoray.report.searches import LAMBDAS, TRIED, SearchRoles, with_no_search
+from orthoray.report.shared_sentences import on_shared_sentences, uneven_splits
+from orthoray.structures.objective import READOUTS, readout_of
 
 T = TypeVar("T")
 Row = dict[Any, Any]
-SETTINGS = ["solver", "weights", "norm", "penalty", "lambda_o", "lambda_s"]
+SETTINGS = ["solver", "weights", "norm", "penalty", "lambda_o", "lambda_s", "search"]
 METRIC_NAMES = {
     "spearman": "ρ",
     "uuas": "UUAS",
@@ -43,13 +52,17 @@ def qualifier(setting: str, value: Any) -> str:
 
 
 def _are_experiments(variants: pd.DataFrame, summary: pd.DataFrame) -> list[bool]:
-    """Return which variants the job also has without λ_S, or under L2, at all of their layers."""
+    """Return which variants the job also has without λ_S, or under L2, at all of their layers.
+
+    The values that a search has tried count among them.
+    """
     layers = summary.groupby(list(variants))["layer"].agg(set).to_dict()
 
     def is_experiment(own: Row) -> bool:
         usual = ({"lambda_s": 0.0}, {"norm": "l2"}, {"lambda_s": 0.0, "norm": "l2"})
         others = {tuple((own | change).values()) for change in usual} - {tuple(own.values())}
-        return any(layers[tuple(own.values())] <= layers.get(other, set()) for other in others)
+        its_layers = layers[tuple(own.values())]
+        return own["search"] == TRIED or any(its_layers <= layers.get(o, set()) for o in others)
 
     return list(map(is_experiment, variants.to_dict("records")))
 
@@ -62,32 +75,56 @@ def _by_treebank(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(treebank=treebanks).explode("treebank", ignore_index=True)
 
 
+def _shown_names(models: Collection[str]) -> dict[str, str]:
+    """Return each model's name without its owner where that is unique, and never a baseline's."""
+    short = Counter(Path(name).name for name in models)
+    names = {name: Path(name).name if short[Path(name).name] == 1 else name for name in models}
+    taken = {baseline_title(readout.name) for readout in READOUTS}
+    for name, shown in names.items():
+        while shown in taken or (shown != names[name] and shown in names.values()):
+            shown += " (model)"
+        names[name] = shown
+    return names
+
+
 class Analysis:
     """A job's results by variant, with each one's best layer.
 
     A *probe* is a family with its settings. A *place* is a model, a treebank and how the probe came
     to it, as far as the job has several. A *variant* is a probe in a place, at any layer and seed.
+
+    Its rows are made for comparing: all models are scored on the same sentences, and a search's
+    winners are one probe. With `as_stored`, they are those of the CSV files.
     """
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, as_stored: bool = False) -> None:
         self.results, job = results, results.job
+        compared = results if as_stored else on_shared_sentences(results)
+        marked = with_no_search if as_stored else SearchRoles(results).marked
+        self.cells = compared.by_sentence
+        self._uneven = set() if as_stored else uneven_splits(results)
         self.controls: list[str] = job["controls"]
-        short = Counter(Path(name).name for name in job["models"])
-        self.models = {n: Path(n).name if short[Path(n).name] == 1 else n for n in job["models"]}
+        self.models = _shown_names(job["models"])
         """From each model's name in the CSV files to that in tables and legends."""
         self.treebanks = list(dict.fromkeys(own["treebank"] for own in job["datasets"]))
         self._trainable = {own["treebank"] for own in job["datasets"] if "train" in own["splits"]}
-        keys, summary = ["kind", "objectives", *SETTINGS, *DATA], _by_treebank(results.summary)
+        keys = ["kind", "objectives", *SETTINGS, *DATA]
+        summary = _by_treebank(marked(compared.summary))
         self._variants = variants = self._ordered(summary[keys].drop_duplicates())
         self._name(variants)
         variants["experiment"] = _are_experiments(variants[keys], summary)
         self.summary = self._with_baselines(variants.merge(summary, on=keys))
-        self.seeds = variants.merge(_by_treebank(results.results), on=keys)
-        self.overlap = variants.merge(_by_treebank(results.overlap), on=keys)
+        self.seeds = variants.merge(_by_treebank(marked(compared.results)), on=keys)
+        self.overlap = variants.merge(_by_treebank(marked(compared.overlap)), on=keys)
         self.objectives = in_order([name for name in self.summary["objective"].unique() if name])
         main = {name: readout_of(name).metric for name in self.objectives}
         for rows in (self.summary, self.seeds):
             rows["main"] = rows["metric"] == rows["objective"].map(main)
+
+    def as_stored(self) -> "Analysis":
+        """Return the analysis whose rows are those of the CSV files."""
+        differs = self._uneven or self.results.job["searches"]
+        return Analysis(self.results, as_stored=True) if differs else self
 
     @property
     def model(self) -> str:
@@ -154,8 +191,7 @@ class Analysis:
 
         @cache
         def values(model: str, treebank: str, split: str) -> dict[tuple[str, str], float]:
-            cells = self.results.by_sentence
-            scores = cells.baseline(model, treebank, split) if cells else None
+            scores = self.cells.baseline(model, treebank, split) if self.cells else None
             return scores.values() if scores else {}
 
         rows = zip(*(summary[key].tolist() for key in ("model", "treebank", *MEASURE)), strict=True)
@@ -164,25 +200,42 @@ class Analysis:
 
     def sentences(self, row: Any) -> SentenceScores | None:
         """Return the values by sentence of the cell and split that a row of `summary` is from."""
-        cells = self.results.by_sentence
-        return cells.of(tuple(row[key] for key in CELL), row["split"]) if cells else None
+        cell = tuple(row[f"trained_{key}" if key in LAMBDAS else key] for key in CELL)
+        return self.cells.of(cell, row["split"]) if self.cells else None
 
-    def labels(self, rows: pd.DataFrame, but: str = "") -> list[str]:
-        """Return the place, the family, and each setting in which probes differ, `but` one."""
+    def scope(self, rows: pd.DataFrame) -> str:
+        """Return a caption's sentences on what these scores are taken over, if that is unusual."""
+        text, treebanks = "", set(rows["treebank"])
+        if any(treebank in treebanks for _, treebank, _ in self._uneven):
+            text += " On dev and test, all models are scored on the sentences that none skips."
+        correlations = rows[~rows["metric"].isin([*ACCURACIES, "dims"])]
+        places = correlations[["model", "treebank", "split"]].drop_duplicates().to_numpy()
+        unusual = dict.fromkeys(
+            f"the {split} split" + f" of {treebank}" * (len(self.treebanks) > 1)
+            for model, treebank, split in places
+            if self.cells
+            and (scores := self.cells.baseline(model, treebank, split))
+            and counts_every_length(scores.lengths)
+        )
+        return text + (f" {every_length_note(' and '.join(unusual))}" if unusual else "")
+
+    def labels(self, rows: pd.DataFrame, but: Collection[str] = ()) -> list[str]:
+        """Return the place, the family, and each setting in which probes differ, `but` some."""
         penalised = self._variants[self._variants["penalty"] != "none"]
         of_penalty = ("penalty", "lambda_o")
         varying = [
             setting
             for setting in SETTINGS
-            if setting != but
+            if setting not in but
             and (penalised if setting in of_penalty else self._variants)[setting].nunique() > 1
         ]
         families_differ = self._variants["family"].nunique() > 1
 
         def label(row: Row) -> str:
             shown = [s for s in varying if s not in of_penalty or row["penalty"] != "none"]
-            usual = {"weights": "pretrained", "lambda_s": 0}
-            named = [s for s in shown if row[s] != usual.get(s)]
+            usual = {"weights": "pretrained", "lambda_s": 0, "search": ""}
+            searched = [key for key, symbol in LAMBDAS.items() if symbol in row["search"]]
+            named = [s for s in shown if row[s] != usual.get(s) and s not in searched]
             if row["weights"] == "random" and "weights" not in named:
                 named.append("weights")
             needs_family = not row["place"] or families_differ
@@ -230,17 +283,30 @@ class Analysis:
         """
         return rows[~rows["experiment"].astype(bool) & (~rows["unseen"].astype(bool) | unseen)]
 
-    def selectivity(self) -> pd.DataFrame:
-        """Return the real structures' mean ρ, and that less the controls', per variant and seed."""
-        scores = self.at_best_layer(self.plain(self.seeds[self.seeds["metric"] == "spearman"]))
-        wide = scores.pivot(index=["place", "probe", "seed"], columns="objective", values="value")
-        # Means over different objectives do not compare: take the fullest set with a control.
-        has = wide.notna()
-        fullness = has.sum(axis=1) + has.shape[1] * has.filter(self.controls).any(axis=1)
-        wide = wide.loc[:, has.loc[fullness.idxmax()]].dropna()
-        controls = [name for name in wide if name in self.controls]
-        real = wide.drop(columns=controls).mean(axis=1)
-        return pd.DataFrame({"mean": real, "selectivity": real - wide[controls].mean(axis=1)})
+    @staticmethod
+    def untried(rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows but those of the values that a search has tried. Its winners stay."""
+        return rows[rows["search"] != TRIED]
+
+    @cached_property
+    def by_lambda_s(self) -> pd.DataFrame:
+        """The rows of `best` at each λ_S that was listed or tried, with their `series` without it.
+
+        If a λ_S was listed at some layers and tried at others, it is at the best of all.
+        """
+        rows = self.best[self.best["search"].isin(["", TRIED])]
+        rows = rows.assign(series=self.labels(rows, but=["lambda_s", "search"]))
+        point = ["series", "objective", "lambda_s"]
+        return rows[rows["dev"] == rows.groupby(point)["dev"].transform("max")].drop_duplicates(
+            [*point, "metric"]
+        )
+
+
+def every_length_note(where: str) -> str:
+    return (
+        f"In {where}, at most half of the sentences have {SHORTEST} to {LONGEST} words, so "
+        f"correlations there are averaged over every length from {SHORTEST_OF_ANY} up."
+    )
 
 
 def once(derive: Callable[[Analysis], T]) -> Callable[[Analysis], T]:

@@ -11,6 +11,7 @@ import pandas as pd
 from orthoray.evaluation.intervals import (
     Difference,
     Draws,
+    averaged,
     effective_number,
     holm,
     paired_test,
@@ -33,7 +34,10 @@ _USUAL = {
 
 @once
 def contenders(analysis: Analysis) -> pd.DataFrame:
-    """Return the test scores to compare, each at its best layer, with its `name` in tests."""
+    """Return the test scores to compare, each at its best layer, with its `name` in tests.
+
+    Its `label` is the same, with the model's name as tables have it.
+    """
     rows = analysis.plain(analysis.best, unseen=True)
     rows = rows[rows["metric"].isin(METRIC_NAMES) & (rows["split"] == "test")]
     probes = pd.Series(
@@ -41,8 +45,12 @@ def contenders(analysis: Analysis) -> pd.DataFrame:
     )
     probes = probes.where(probes.groupby(rows["objective"]).transform("nunique") > 1, "")
     twins = rows["weights"].map({"random": " (random weights)"}).fillna("")
-    parts = zip(rows["model"], rows["training"], probes, twins, strict=True)
-    return rows.assign(name=[joined(*own) + twin for *own, twin in parts])
+
+    def names(models: pd.Series) -> list[str]:
+        parts = zip(models, rows["training"], probes, twins, strict=True)
+        return [joined(*own) + twin for *own, twin in parts]
+
+    return rows.assign(name=names(rows["model"]), label=names(rows["model"].map(analysis.models)))
 
 
 def _pairs(rows: list[Row]) -> Iterator[tuple[str, Row, Row | None]]:
@@ -72,35 +80,40 @@ class _Estimate(NamedTuple):
 
 
 class _Estimates:
-    """One measure of some cells and of their baselines, on the sentences that two models share."""
+    """One measure of some cells and of their baselines, on one treebank's test sentences."""
 
     def __init__(self, analysis: Analysis, objective: str, metric: str) -> None:
         self._analysis, self._measure = analysis, (objective, metric)
-        self._found: dict[tuple[object, ...], _Estimate | None] = {}
+        self._found: dict[tuple[str, bool], _Estimate | None] = {}
+        self._first: SentenceScores | None = None
 
-    def of(self, row: Row, beside: Row, baseline: bool = False) -> _Estimate | None:
-        cells = self._analysis.results.by_sentence
-        assert cells is not None
-        kept = cells.shared(row["model"], [beside["model"]], row["treebank"], "test")
-        key = row["model"] if baseline else row["name"], baseline, kept.tobytes()
+    def of(self, row: Row, baseline: bool = False) -> _Estimate | None:
+        key = row["model"] if baseline else row["name"], baseline
         if key not in self._found:
-            scores: SentenceScores | None = (
-                cells.baseline(row["model"], row["treebank"], "test")
+            assert self._analysis.cells is not None
+            scores = (
+                self._analysis.cells.baseline(row["model"], row["treebank"], "test")
                 if baseline
                 else self._analysis.sentences(row)
             )
-            self._found[key] = None
-            if scores and self._measure in scores.measures:
-                scores = scores.only([self._measure]).of_sentences(kept)
-                for value in scores.values().values():
-                    self._found[key] = _Estimate(value, resampled(scores)[0], scores.terms()[1][0])
+            has_measure = scores is not None and self._measure in scores.measures
+            self._found[key] = self._estimate(scores) if scores and has_measure else None
         return self._found[key]
+
+    def _estimate(self, scores: SentenceScores) -> _Estimate | None:
+        # All sides take the same sentences for repeats, so that they get the same resamples.
+        self._first = self._first or scores
+        scores = scores.only([self._measure]).with_copies(self._first.copies).distinct()
+        if (value := scores.values().get(self._measure)) is None:
+            return None
+        return _Estimate(value, resampled(scores)[0], scores.terms()[1][0])
 
 
 @once
 def comparisons(analysis: Analysis) -> pd.DataFrame:
     """Return the rows of comparisons.csv. Cells that have no scores by sentence have none."""
-    tests = pd.DataFrame(_tests(analysis) if analysis.results.finished else [], columns=_COLUMNS)
+    has_scores = analysis.results.finished and analysis.cells
+    tests = pd.DataFrame(_tests(analysis) if has_scores else [], columns=_COLUMNS)
     tests["p"] = tests.groupby(FAMILY)["p"].transform(holm)
     return tests
 
@@ -111,7 +124,7 @@ def _tests(analysis: Analysis) -> Iterator[tuple[object, ...]]:
         treebank, objective, metric = map(str, family)
         estimates = _Estimates(analysis, objective, metric)
         for compared, a, b in _pairs(rows.to_dict("records")):
-            first, second = estimates.of(a, b or a), estimates.of(b or a, a, baseline=b is None)
+            first, second = estimates.of(a), estimates.of(b or a, baseline=b is None)
             if first is None or second is None:
                 continue
             names = objective, metric, a["name"], b["name"] if b else baseline_name(objective)
@@ -127,5 +140,7 @@ def _tests(analysis: Analysis) -> Iterator[tuple[object, ...]]:
     for (names, compared), parts in over_treebanks.items():
         if len(parts) > 1:
             treebanks, values, draws, effective, counts = zip(*parts, strict=True)
-            test = paired_test(float(np.mean(values)), np.mean(draws, axis=0), sum(effective))
+            test = paired_test(
+                float(np.mean(values)), *averaged(list(zip(draws, effective, strict=True)))
+            )
             yield "+".join(treebanks), *names, *test, sum(counts), compared

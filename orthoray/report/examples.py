@@ -24,7 +24,7 @@ class Example(NamedTuple):
 
 def examples(analysis: Analysis) -> list[Example]:
     """Return test sentences, picked by length, as the trial with the best dev UUAS parses them."""
-    seeds = analysis.seeds
+    seeds = analysis.untried(analysis.seeds)
     scored = seeds[
         (seeds["metric"] == "uuas") & (seeds["split"] == "dev") & (seeds["training"] == "")
     ]

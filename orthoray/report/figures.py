@@ -19,6 +19,7 @@ from orthoray.report.plotting import (
     add_legend,
     band_caption,
     curves,
+    in_legend,
     new_panels,
     panels_left_out,
     style_of,
@@ -60,6 +61,7 @@ def by_layer(analysis: Analysis) -> Iterator[Plot]:
         )
         caption = (
             f"{analysis.model}{where * (name == 'layers')}. {band_caption(rows)} {_solvers(rows)}"
+            + (analysis.scope(rows) if name == "layers" else "")
             + panels_left_out(rows)
         )
         yield Plot(
@@ -68,8 +70,7 @@ def by_layer(analysis: Analysis) -> Iterator[Plot]:
 
 
 def sparsity(analysis: Analysis) -> Iterator[Plot]:
-    rows = analysis.best[~analysis.best["unseen"]]
-    rows = rows.assign(series=analysis.labels(rows, but="lambda_s"))
+    rows = analysis.by_lambda_s[~analysis.by_lambda_s["unseen"]]
     rows = rows.merge(rows.loc[rows["lambda_s"] > 0, ["series", "objective"]].drop_duplicates())
     points = rows.pivot(index=["objective", "series", "lambda_s"], columns="metric", values="mean")
     if "spearman" not in points:
@@ -79,7 +80,7 @@ def sparsity(analysis: Analysis) -> Iterator[Plot]:
     styles = {name: style_of(i) for i, name in enumerate(rows["series"].unique())}
     for (objective, series), line in points.reset_index().groupby(["objective", "series"]):
         panel = panels[objectives.index(str(objective))]
-        panel.plot(line["dims"], line["spearman"], label=series, **styles[series])
+        panel.plot(line["dims"], line["spearman"], **in_legend(series), **styles[series])
         for strength, x, y in line[["lambda_s", "dims", "spearman"]].dropna().to_numpy():
             panel.annotate(
                 f"{strength:g}", (x, y), (4, -11), textcoords="offset points", fontsize=8
@@ -87,6 +88,7 @@ def sparsity(analysis: Analysis) -> Iterator[Plot]:
         panel.margins(0.12)
     add_legend(figure)
     caption = f"{analysis.model}. Each point is labelled with its λ_S. {_solvers(rows)}"
+    caption += analysis.scope(rows)
     yield Plot("sparsity", "Dimensions against ρ", caption, figure)
 
 
@@ -127,7 +129,7 @@ def selections(analysis: Analysis) -> Iterator[Plot]:
 def _first_seeds(analysis: Analysis) -> pd.DataFrame:
     """Return one trial of each probe, at the best layer of its first objective."""
     rows = analysis.at_best_layer(
-        analysis.seeds[analysis.seeds["main"] & ~analysis.seeds["unseen"]]
+        analysis.untried(analysis.seeds[analysis.seeds["main"] & ~analysis.seeds["unseen"]])
     )
     return rows.drop_duplicates(["variant", "objectives"]).drop_duplicates("trial")
 
@@ -176,7 +178,7 @@ def training_curves(analysis: Analysis) -> Iterator[Plot]:
     for key, panel in zip(present, panels, strict=True):
         for i, (label, curve) in enumerate(histories.items()):
             if key in curve:
-                panel.plot(curve["step"], curve[key], label=label, **style_of(i))
+                panel.plot(curve["step"], curve[key], **in_legend(label), **style_of(i))
         panel.set_yscale("log", nonpositive="mask")
     add_legend(figure)
     caption = (

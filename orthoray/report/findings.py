@@ -7,9 +7,10 @@ import pandas as pd
 from orthoray.evaluation.intervals import SIGNIFICANCE
 from orthoray.output.records import MANY_UNKNOWN
 from orthoray.report import languages
-from orthoray.report.analysis import METRIC_NAMES, Analysis, Row
+from orthoray.report.analysis import METRIC_NAMES, Analysis, Row, baseline_title
 from orthoray.report.comparisons import comparisons, contenders
 from orthoray.report.examples import shown_joint_cells
+from orthoray.report.models import equal_steps
 from orthoray.report.table import digits_of, interval_text, mean_and_std
 from orthoray.structures.objective import Objective
 
@@ -41,6 +42,8 @@ def findings(analysis: Analysis) -> Iterator[str]:
                 len(analysis.models) > 1
             )
             yield " ".join([f"{leader}{row['objective']} has {score}.", *_verdicts(analysis, row)])
+    if scope := analysis.scope(rows):
+        yield scope.strip()
     yield from _shared_dimensions(analysis)
 
 
@@ -76,17 +79,17 @@ def _verdicts(analysis: Analysis, row: Row) -> Iterator[str]:
         ).all(axis=1)
     ]
     others: dict[str, list[str]] = {"is above": [], "cannot be told from": [], "is below": []}
-    for test in tests.to_dict("records"):
-        if row["name"] in (test["a"], test["b"]) and test["compared"] in (
-            "models",
-            "twin",
-            "baseline",
-        ):
+    rivals = contenders(analysis)
+    labels = dict(zip(rivals["name"], rivals["label"], strict=True))
+    for test in tests.query("compared in ['models', 'twin', 'baseline']").to_dict("records"):
+        is_baseline = test["compared"] == "baseline"
+        if row["name"] == test["a"] or (row["name"] == test["b"] and not is_baseline):
             sign, other = (1, test["b"]) if test["a"] == row["name"] else (-1, test["a"])
-            baseline = f"{other.replace('_', ' ')} ({row['baseline']:.{digits_of(row['metric'])}f})"
-            named = {"baseline": baseline, "twin": "its random twin"}.get(
-                test["compared"], analysis.models.get(other, other)
-            )
+            if is_baseline:
+                value = f"{row['baseline']:.{digits_of(row['metric'])}f}"
+                named = f"{baseline_title(row['objective'])} ({value})"
+            else:
+                named = "its random twin" if test["compared"] == "twin" else labels[other]
             side = "is above" if sign * test["difference"] > 0 else "is below"
             others[side if test["p"] < SIGNIFICANCE else "cannot be told from"].append(named)
     return (f"That {verdict} {_listed(names)}." for verdict, names in others.items() if names)
@@ -100,13 +103,19 @@ def _shared_dimensions(analysis: Analysis) -> Iterator[str]:
     for cell in shown_joint_cells(analysis):
         structures = cell[["objective", "other"]].map(lambda name: Objective.named(name).structure)
         across = cell[(structures == ["dep", "lex"]).all(axis=1)]
-        if not across.empty:
-            means = across.groupby(["objective", "other"])[["shared_dims", "chance_dims"]].mean()
-            shared, chance = means.iloc[means["shared_dims"].argmax()]
-            yield (
-                f"At layer {cell['layer'].iloc[0]} ({cell['variant'].iloc[0]}), a syntactic and a "
-                f"lexical objective share at most {shared:.1f} dimensions (chance: {chance:.1f})."
-            )
+        means = cell.groupby(["objective", "other"])[["shared_dims", "share"]].mean()
+        pairs = means.loc[across.set_index(["objective", "other"]).index.unique()].dropna()
+        if pairs.empty:
+            continue
+        (objective, other), most = next(pairs.sort_values("share", ascending=False).iterrows())
+        text = (
+            f"At layer {cell['layer'].iloc[0]} ({cell['variant'].iloc[0]}), the syntactic and the "
+            f"lexical objective that overlap most are {objective} and {other}. They share "
+            f"{most['shared_dims']:.1f} dimensions, or {most['share']:.0%} of the smaller set."
+        )
+        shares = means.loc[objective, "share"].filter(analysis.controls).dropna()
+        controls = " and ".join(f"{share:.0%} with {name}" for name, share in shares.items())
+        yield text + f" For comparison, {objective} shares {controls}." * bool(controls)
 
 
 def cautions(analysis: Analysis) -> Iterator[str]:
@@ -132,12 +141,19 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "The intervals, tests and tables that need them are left out. Run the job again to "
             "remake them."
         )
+    if results.remnants:
+        yield (
+            f"The correlations of {len(results.remnants)} trials are left out: an earlier release "
+            "took them over the few sentences of 5 to 50 words. Run the job again to have them "
+            "over every length."
+        )
     versions = {(t["solver"], t.get("solver_version", 1)) for t in results.job["trials"].values()}
     if len(versions) > len(dict(versions)):
         yield (
             "Some cells are from an older version of their solver; job.json says which. "
             "No mean mixes two versions. Use a new output folder to have one version throughout."
         )
+    yield from equal_steps(analysis)
     yield from dict.fromkeys(_of_the_data(analysis))
     lacks_intervals = analysis.summary.loc[analysis.summary["main"], "ci_low"].isna().any()
     if lacks_intervals and not results.without_sentences:
@@ -146,8 +162,8 @@ def cautions(analysis: Analysis) -> Iterator[str]:
             "paired tests. A new output folder has them throughout."
         )
     summary = analysis.summary
-    if results.finished and not summary["main"].any():
-        yield "No correlation is defined: it takes sentences of 5 to 50 words, with varied vectors."
+    if results.finished and not results.remnants and not summary["main"].any():
+        yield "No correlation is defined: it takes sentences of over two words, whose vectors vary."
     if idle := len(results.results.query("metric == 'sparsity_applied' and value == 0")):
         yield f"In {idle} trials DSO never fell below 1.5, so λ_S never applied; raise lambda_o."
 
@@ -162,9 +178,20 @@ def _of_the_data(analysis: Analysis) -> Iterator[str]:
             (f" for {model}", model) if len(analysis.models) > 1 else ("", "this model")
         )
         for split, counts in dataset["splits"].items():
+            if left_out := counts.get("left_out"):
+                yield f"Left out of training, being in dev or test too: {left_out} sentences{of}."
             if skipped := counts["skipped_sentences"]:
                 yield f"Skipped as too long{for_model}: {skipped} of the {split} sentences{of}."
             if (share := counts.get("unknown_words", 0) / counts["words"]) >= MANY_UNKNOWN:
                 yield f"{share:.0%} of the {split} words{of} are only the unknown piece to {who}."
         if repeated := dataset["splits"]["test"]["also_in_train"]:
-            yield f"Also in train, word for word: {repeated} of the test sentences{of}."
+            yield (
+                f"An earlier release trained these probes on {repeated} of the test sentences{of}. "
+                "Run the job again to train without them."
+            )
+    for trial in analysis.results.job["trials"].values():
+        for treebank, count in trial.get("left_out", {}).items():
+            yield (
+                "Left out of training, where a probe is scored on them in another treebank: "
+                f"{count} more sentences of {treebank}."
+            )

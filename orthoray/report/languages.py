@@ -3,10 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
-from orthoray.evaluation.intervals import SIGNIFICANCE, Draws, interval, resampled
+from orthoray.evaluation.intervals import (
+    SIGNIFICANCE,
+    Draws,
+    averaged,
+    effective_number,
+    mean_interval,
+    resampled,
+)
 from orthoray.report.analysis import METRIC_NAMES, Analysis, baseline_title, joined, shortened
 from orthoray.report.comparisons import comparisons, contenders
 from orthoray.report.models import p_text
@@ -19,6 +25,7 @@ from orthoray.report.plotting import (
     draw_baseline,
     draw_curve,
     heat_map,
+    in_legend,
     new_panels,
     style_of,
 )
@@ -31,6 +38,9 @@ _CAVEAT = (
 _MOST_STUDIES = 12
 _MOST_SOURCES = 3
 """With more single sources than this, the table has the first, and the heat map all."""
+
+_DrawsByRow = dict[str, list[tuple[Draws, float]]]
+"""For each treebank, a score's resamples and its effective number of sentences."""
 
 
 def _headline(rows: pd.DataFrame) -> pd.DataFrame:
@@ -96,27 +106,32 @@ def language_tables(analysis: Analysis) -> Iterator[Table]:
         description = (
             f"{METRIC_NAMES[rows['metric'].iloc[0]]} on each treebank's test split, at the layer "
             f"that is best on the dev splits of those trained on. Kept is the share of the "
-            f"in-language gain over {baseline}.{left_out}"
+            f"in-language gain over {baseline}.{analysis.scope(rows)}{left_out}"
         )
         yield Table(f"languages_{number}", f"By treebank: {title}", description, cells)
 
 
-def _draws(analysis: Analysis, rows: pd.DataFrame, names: pd.Series) -> dict[str, list[Draws]]:
+def _draws(analysis: Analysis, rows: pd.DataFrame, names: pd.Series) -> _DrawsByRow:
     """Return, for each of the table's rows, the resampled score on each treebank that has one."""
     draws = defaultdict(list)
     for name, row in zip(names, rows.to_dict("records"), strict=True):
         if pd.notna(row["ci_low"]) and (scores := analysis.sentences(row)):
-            draws[name].append(resampled(scores.only([(row["objective"], row["metric"])]))[0])
+            scores = scores.only([(row["objective"], row["metric"])]).distinct()
+            draws[name].append((resampled(scores)[0], effective_number(scores.terms()[1][0])))
     return draws
 
 
-def _means(cells: pd.DataFrame, draws: dict[str, list[Draws]]) -> pd.DataFrame:
+def _means(cells: pd.DataFrame, draws: _DrawsByRow) -> pd.DataFrame:
     """Return the mean of each row that has a score on every treebank, with its interval."""
     means = cells.groupby("row", sort=False).agg(
         mean=("mean", "mean"), count=("mean", "size"), digits=("digits", "first")
     )
     whole = means[means.pop("count") == (treebanks := cells["column"].nunique())]
-    ends = {k: interval(np.mean(own, 0)) for k, own in draws.items() if len(own) == treebanks}
+    ends = {
+        row: mean_interval(whole["mean"][row], *averaged(own))
+        for row, own in draws.items()
+        if len(own) == treebanks and row in whole.index
+    }
     whole = whole.join(pd.DataFrame.from_dict(ends, "index", float, ["ci_low", "ci_high"]))
     return whole.reset_index().assign(column="(mean)")
 
@@ -143,7 +158,12 @@ def transfer_maps(analysis: Analysis) -> Iterator[Plot]:
         )
         figure.axes[0].set(xlabel="Tested on", ylabel="Trained on")
         caption = "On test, with one rotation. Bold scores are zero-shot, on an unseen treebank."
-        yield Plot(f"transfer_{number}", f"Transfer: {title}", caption + left_out, figure)
+        yield Plot(
+            f"transfer_{number}",
+            f"Transfer: {title}",
+            caption + analysis.scope(rows) + left_out,
+            figure,
+        )
 
 
 def adaptation_curves(analysis: Analysis) -> Iterator[Plot]:
@@ -167,12 +187,14 @@ def adaptation_curves(analysis: Analysis) -> Iterator[Plot]:
                 )
             for alone in rows.loc[(rows["treebank"] == target) & (rows["training"] == ""), "mean"]:
                 panel.axhline(
-                    alone, color="black", linestyle="--", linewidth=1, label="in-language"
+                    alone, color="black", linestyle="--", linewidth=1, **in_legend("in-language")
                 )
             draw_baseline(panel, adapted[adapted["treebank"] == target])
             panel.set_xticks(range(len(counts)), map(str, counts))
         add_legend(figure)
-        caption = f"On test; 0 is zero-shot. {band_caption(adapted)}{left_out}"
+        caption = (
+            f"On test; 0 is zero-shot. {band_caption(adapted)}{analysis.scope(adapted)}{left_out}"
+        )
         caption += shortened(MOST_PANELS, starts["treebank"].nunique(), "treebanks")
         yield Plot(f"adapting_{number}", f"Adapting: {title}", caption, figure)
 

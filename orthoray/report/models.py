@@ -61,23 +61,23 @@ def comparison_table(analysis: Analysis) -> Iterator[Table]:
     description = (
         "On test, each model at the layer that is best for it on dev. Accuracies in percent."
     )
-    yield Table("comparison", "Models compared", description, cells)
+    yield Table("comparison", "Models compared", description + analysis.scope(rows), cells)
 
 
 def paired_tests_table(analysis: Analysis) -> Iterator[Table]:
     tests = comparisons(analysis)
-    main = contenders(analysis).query("main")[["objective", "metric"]].drop_duplicates()
-    shown = tests.merge(main).sort_values(
+    main = contenders(analysis).query("main")
+    shown = tests.merge(main[["objective", "metric"]].drop_duplicates()).sort_values(
         "compared", key=lambda own: own == "baseline", kind="stable"
     )
+    labels = dict(zip(main["name"], main["label"], strict=True))
     lines = []
     for test in shown.head(_MOST_TESTS).to_dict("records"):
         digits = digits_of(test["metric"])
+        is_baseline = test["compared"] == "baseline"
         a, b = (
-            test[side].replace("_", " ")
-            if side == "b" and test["compared"] == "baseline"
-            else test[side]
-            for side in "ab"
+            labels[test["a"]],
+            baseline_title(test["objective"]) if is_baseline else labels[test["b"]],
         )
         subject = joined(test["objective"], test["treebank"] * (len(analysis.treebanks) > 1))
         row = f"{subject}: {a} − {b}"
@@ -89,10 +89,14 @@ def paired_tests_table(analysis: Analysis) -> Iterator[Table]:
         }
         lines += [(row, column, text) for column, text in texts.items()]
     description = (
-        "Differences in ρ, or a label's accuracy, on the test sentences that both sides scored. "
+        "Differences in ρ, or a label's accuracy, on the test split's distinct sentences. "
         "p is two-sided, and corrected by Holm's method; the intervals are not. These are "
-        f"{len(lines) // 4} of the {len(tests)} tests in comparisons.csv."
+        f"{len(lines) // 4} of the {len(tests)} tests in comparisons.csv.{analysis.scope(main)}"
     )
+    if shown.head(_MOST_TESTS)["ci_low"].isna().any():
+        description += (
+            " Where every sentence differs alike, there is no spread to give an interval."
+        )
     yield Table(
         "paired_tests",
         "Paired tests",
@@ -126,12 +130,14 @@ def comparison_figure(analysis: Analysis) -> Iterator[Plot]:
         draw_baseline(panel, own, vertical=True)
     add_legend(figure)
     caption = "On test, at each model's best dev layer. A line is a 95% interval over sentences."
-    yield Plot("comparison", "Models at their best layers", caption + panels_left_out(rows), figure)
+    caption += analysis.scope(rows) + panels_left_out(rows)
+    yield Plot("comparison", "Models at their best layers", caption, figure)
 
 
-def _curves(rows: pd.DataFrame, x: str, axis: str) -> Plot:
+def _curves(analysis: Analysis, rows: pd.DataFrame, x: str, axis: str) -> Plot:
     figure = curves(rows, x, axis, rows["series"].unique(), height=3)
-    return Plot(x, "", f"On test. {band_caption(rows)}{panels_left_out(rows)}", figure)
+    caption = f"On test. {band_caption(rows)}{analysis.scope(rows)}{panels_left_out(rows)}"
+    return Plot(x, "", caption, figure)
 
 
 def relative_depth(analysis: Analysis) -> Iterator[Plot]:
@@ -142,8 +148,15 @@ def relative_depth(analysis: Analysis) -> Iterator[Plot]:
             name: max(1, own["layers"]) for name, own in analysis.results.job["models"].items()
         }
         rows = rows.assign(relative_depth=rows["layer"] / rows["model"].map(layers))
-        plot = _curves(rows, "relative_depth", "Relative depth (layer / layers)")
+        plot = _curves(analysis, rows, "relative_depth", "Relative depth (layer / layers)")
         yield replace(plot, title="Scores by relative depth")
+
+
+def equal_steps(analysis: Analysis) -> Iterator[str]:
+    """Yield a sentence for each of a series' first steps that has an earlier one's weights."""
+    for name, model in analysis.results.job["models"].items():
+        if first := model.get("same_as"):
+            yield f"{analysis.models[name]} has the same weights as {analysis.models[first]}."
 
 
 def training_steps(analysis: Analysis) -> Iterator[Plot]:
@@ -161,10 +174,12 @@ def training_steps(analysis: Analysis) -> Iterator[Plot]:
     )
     if (rows := rows[rows.groupby("series")["training_steps"].transform("nunique") > 1]).empty:
         return
-    plot, steps = _curves(rows, "training_steps", "Training step"), rows["training_steps"]
+    plot = _curves(analysis, rows, "training_steps", "Training step")
+    steps = rows["training_steps"]
     if steps.max() > 20 * (first := steps[steps > 0].min()):
         for panel in plot.figure.axes:
             panel.set_xscale("symlog", linthresh=first)
             panel.set_xlim(steps.min() - first / 5, 1.3 * steps.max())
     caption = f"Each checkpoint at its own best dev layer. {plot.caption}"
+    caption += "".join(f" {note}" for note in equal_steps(analysis))
     yield replace(plot, title="Scores over training", caption=caption)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from rich.cells import cell_len
 
 from orthoray.report.analysis import METRIC_NAMES, baseline_title, shortened
 
@@ -57,14 +58,22 @@ def new_panels(
     return figure, panels
 
 
+def in_legend(name: object) -> dict[str, Any]:
+    """Return the options that give a line its name in `add_legend`.
+
+    Matplotlib's own `label` would hide a name that starts with an underscore.
+    """
+    return {"gid": str(name)}
+
+
 def add_legend(figure: "Figure") -> None:
-    lines = {line.get_label(): line for panel in figure.axes for line in panel.get_lines()}
-    shown = {str(label): line for label, line in lines.items() if not str(label).startswith("_")}
-    columns = max(1, min(6, 95 // (8 + max(map(len, shown), default=0))))
+    lines = (line for panel in figure.axes for line in panel.get_lines())
+    shown = {name: line for line in lines if (name := line.get_gid())}
+    columns = max(1, min(6, 95 // (8 + max(map(cell_len, shown), default=0))))
     figure.set_figheight(figure.get_figheight() + 0.22 * ((len(shown) - 1) // columns))
     if shown:
         figure.legend(
-            handles=shown.values(), loc="outside lower center", ncols=columns, frameon=False
+            shown.values(), list(shown), loc="outside lower center", ncols=columns, frameon=False
         )
 
 
@@ -93,7 +102,7 @@ def draw_curve(
     """Draw means with their intervals, or else with one standard deviation over seeds."""
     mean, std = rows["mean"], rows["std"]
     band = x, rows["ci_low"].fillna(mean - std), rows["ci_high"].fillna(mean + std)
-    panel.plot(x, mean, label=label, **style)
+    panel.plot(x, mean, **in_legend(label), **style)
     panel.fill_between(*band, color=style["color"], alpha=0.1, lw=0)
     if len(rows) == 1:
         panel.vlines(*band, color=style["color"])
@@ -113,7 +122,7 @@ def draw_baseline(panel: "Axes", rows: pd.DataFrame, vertical: bool = False) -> 
         return
     label = baseline_title(known["objective"].iloc[0])
     line = panel.axvline if vertical else panel.axhline
-    line(known["baseline"].iloc[0], color="0.35", linestyle=(0, (1, 1)), label=label)
+    line(known["baseline"].iloc[0], color="0.35", linestyle=(0, (1, 1)), **in_legend(label))
 
 
 def curves(

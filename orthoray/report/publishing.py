@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from orthoray import __version__
-from orthoray.output.derived import STAMP, DerivedFiles
+from orthoray.output.derived import RESULT_FILES, STAMP, DerivedFiles
 from orthoray.output.folder import ARTIFACTS, OutputFolder
 from orthoray.output.results import Results, collect
 from orthoray.report.analysis import Analysis
@@ -75,9 +75,7 @@ def _digests(folder: Path, files: list[str]) -> dict[str, str]:
 
 def _state(results: Results, identity: str) -> str:
     """Return a digest of all that the report and MLflow are made from."""
-    inputs = [
-        file_digest(results.folder / name) for name in ("results.csv", "baselines.csv", "job.json")
-    ]
+    inputs = [file_digest(results.folder / name) for name in (*RESULT_FILES, "job.json")]
     versions = [__version__, version("mlflow")]
     # A password could be guessed from a digest of it.
     locations = [str(results.folder), identity, masked_addresses(tracking_server() or "")]

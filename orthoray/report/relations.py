@@ -10,7 +10,7 @@ from orthoray.evaluation.breakdown import breakdown, confusions
 from orthoray.report.analysis import Analysis, joined, once, shortened
 from orthoray.report.comparisons import contenders
 from orthoray.report.models import series_names
-from orthoray.report.plotting import MOST_PANELS, Plot, add_legend, new_panels, style_of
+from orthoray.report.plotting import MOST_PANELS, Plot, add_legend, in_legend, new_panels, style_of
 from orthoray.report.table import Table
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def _share(table: pd.DataFrame, share: str) -> pd.DataFrame:
 @once
 def _edges(analysis: Analysis) -> tuple[pd.DataFrame, str]:
     """Return the share of gold edges that each probe and word order find, and what is left out."""
-    rows, cells = _shown(analysis, "uuas"), analysis.results.by_sentence
+    rows, cells = _shown(analysis, "uuas"), analysis.cells
     names = rows["variant"]
     if analysis.compares:
         names = pd.Series(series_names(analysis, rows), rows.index, str)
@@ -101,7 +101,7 @@ def _draw_edges(panel: "Axes", rows: pd.DataFrame, series: list[str], most: int)
         if not ordered:
             style |= {"linestyle": "", "markersize": 4 if len(series) < 6 else 2.5}
         x = own["value"].map(values.index).astype(float) + step * (number - (len(series) - 1) / 2)
-        panel.plot(x, own["mean"], label=name, **style)
+        panel.plot(x, own["mean"], **in_legend(name), **style)
         panel.vlines(x, own["ci_low"], own["ci_high"], color=style["color"], linewidth=1)
     angle, side = (0, "center") if ordered else (45, "right")
     panel.set_xticks(
@@ -133,6 +133,7 @@ def relation_tables(analysis: Analysis) -> Iterator[Table]:
         description = (
             "The percentage of the test split's gold edges that is found, with their number."
             + _INTERVALS * bool(rows["ci_low"].notna().any())
+            + analysis.scope(rows.assign(metric="uuas", model="", split="test"))
             + left_out
         )
         yield Table(f"by_{by}", f"Edges by {str(by).replace('_', ' ')}", description, data)

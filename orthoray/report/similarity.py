@@ -11,7 +11,15 @@ import pandas as pd
 from orthoray.output.folder import OutputFolder
 from orthoray.report.analysis import Analysis, Row, joined, once, shortened
 from orthoray.report.earlier import earlier_table
-from orthoray.report.plotting import MOST_PANELS, Plot, add_legend, heat_map, new_panels, style_of
+from orthoray.report.plotting import (
+    MOST_PANELS,
+    Plot,
+    add_legend,
+    heat_map,
+    in_legend,
+    new_panels,
+    style_of,
+)
 
 _IDENTITY = ["model", "probe", "objectives", "objective", "trained_on", "layer", "seed"]
 _PARTNERS = {
@@ -160,11 +168,18 @@ def _across_layers(analysis: Analysis, rows: pd.DataFrame) -> Iterator[Plot]:
     for own, panel in zip(groups, panels, strict=True):
         layers, seeds = own.query("compared == 'layers'"), own.query("compared == 'seeds'")
         between = (layers["layer_a"] + layers["layer_b"]) / 2
-        panel.plot(between, layers["similarity"], label="neighbouring layers", **style_of(0))
+        panel.plot(between, layers["similarity"], **in_legend("neighbouring layers"), **style_of(0))
         if not seeds.empty:
-            panel.plot(seeds["layer_a"], seeds["similarity"], label="two seeds", **style_of(1))
+            panel.plot(
+                seeds["layer_a"], seeds["similarity"], **in_legend("two seeds"), **style_of(1)
+            )
         panel.plot(
-            between, layers["chance"], color="0.35", linestyle=":", marker="_", label="chance"
+            between,
+            layers["chance"],
+            color="0.35",
+            linestyle=":",
+            marker="_",
+            **in_legend("chance"),
         )
         panel.set_ylim(0, 1.05)
     add_legend(figure)

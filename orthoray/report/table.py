@@ -48,7 +48,7 @@ class Table:
         if "ci_low" in self.data and self.data["ci_low"].notna().any():
             low, high = (f"{count:,.0f}" for count in self.data["sentences"].agg(["min", "max"]))
             count = low if low == high else f"{low} to {high}"
-            spread += f" In brackets, a 95% interval over the {count} sentences scored."
+            spread += f" In brackets, a 95% interval over the {count} distinct sentences scored."
         solvers = sorted(self.data["solver"].dropna().unique())
         named = f"Solver: {solvers[0]}." if len(solvers) == 1 else "Solvers: both, as labelled."
         return f"{self.description}{spread} {named}"
@@ -110,6 +110,8 @@ def mean_and_std(row: Any, digits: int = 3) -> str:
 
 
 def interval_text(row: Any, digits: int = 3) -> str:
+    if pd.isna(row["ci_low"]):
+        return "(no interval)"
     return f"[{row['ci_low']:.{digits}f}, {row['ci_high']:.{digits}f}]"
 
 
@@ -135,7 +137,7 @@ def baseline_cells(rows: pd.DataFrame, row: object, column: object) -> pd.DataFr
 def _cell(row: dict[Any, Any]) -> Cell:
     if pd.notna(row.get("text")):
         return Cell(row["text"])
-    notes = {"layer": "layer {:.0f}", "chance_dims": "chance {:.1f}", "n": "n={:.0f}"}
+    notes = {"layer": "layer {:.0f}", "share": "{:.0%}", "n": "n={:.0f}"}
     notes |= {"gain_kept": "{:.0%} kept"}
     note = ", ".join(form.format(row[key]) for key, form in notes.items() if pd.notna(row.get(key)))
     if pd.notna(row.get("ci_low")):

@@ -6,7 +6,7 @@ import pandas as pd
 
 from orthoray.job.presets import in_order
 from orthoray.probes.settings import is_penalised
-from orthoray.report import languages, models, relations
+from orthoray.report import languages, models, relations, selectivity
 from orthoray.report.analysis import (
     METRIC_NAMES,
     Analysis,
@@ -61,18 +61,18 @@ def best_layers(analysis: Analysis) -> Iterator[Table]:
     cells = cells_of(rows, names, rows["probe"]).assign(
         best=False, tied=False, p_against_best=float("nan")
     )
-    is_control = rows["objective"].isin(analysis.controls).to_numpy()
+    # A control is scored on train, and the less a probe memorises the better.
+    merits = (rows["dev"] * (1 - 2 * rows["objective"].isin(analysis.controls))).to_numpy()
     for _, rivals in cells[(rows["family"] != "I").to_numpy()].groupby("row"):
         if len(rivals) > 1:
-            top = (
-                rivals["mean"].idxmin() if is_control[rivals.index[0]] else rivals["mean"].idxmax()
-            )
+            top = rivals.index[merits[rivals.index].argmax()]
             p = [p_value(rival, rivals.loc[top]) for _, rival in rivals.iterrows()]
             cells.loc[top, "best"] = True
             cells.loc[rivals.index, "p_against_best"] = p
             cells.loc[rivals.index, "tied"] = [value >= 0.05 for value in p]
     baselines = baseline_cells(rows, names, rows["objective"].map(baseline_title))
-    data = pd.concat([cells, baselines, *_means_over_objectives(analysis, rows)], ignore_index=True)
+    derived = selectivity.derived_cells(analysis)
+    data = pd.concat([cells, baselines, derived], ignore_index=True)
     data["column"] = pd.Categorical(
         data["column"], [*analysis.summary["probe"].unique(), *baselines["column"].unique()]
     )
@@ -81,23 +81,13 @@ def best_layers(analysis: Analysis) -> Iterator[Table]:
         description += " For labels, accuracy in percent."
     if analysis.controls:
         description += " Controls are scored on train, where they peak; lower is better."
+    description += selectivity.caption(derived)
     if cells["best"].any():
         description += (
-            " Underlined: the row's best, I aside. Bold: level with it across seeds (t-test, p ≥ "
-            ".05), which says nothing of other sentences."
+            " Underlined: the row's best on dev, I aside. Bold: level with it across seeds "
+            "(t-test, p ≥ .05), which says nothing of other sentences."
         )
-    yield Table("best_layers", "Best layers", description, data)
-
-
-def _means_over_objectives(analysis: Analysis, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    correlated = set(rows.loc[rows["metric"] == "spearman", "objective"])
-    if len(correlated) > 1 or correlated.intersection(analysis.controls):
-        by_seed = analysis.selectivity()
-        for key, title in (("mean", "mean without controls"), ("selectivity", "selectivity")):
-            by_probe = by_seed[key].dropna().groupby(["place", "probe"], sort=False)
-            cells = by_probe.agg(mean="mean", std="std", n="count").reset_index()
-            names = [joined(title, place) for place in cells.pop("place")]
-            yield cells.rename(columns={"probe": "column"}).assign(row=names, digits=3)
+    yield Table("best_layers", "Best layers", description + analysis.scope(rows), data)
 
 
 def dimensions(analysis: Analysis) -> Iterator[Table]:
@@ -109,13 +99,13 @@ def dimensions(analysis: Analysis) -> Iterator[Table]:
         "random share of them dropped."
     )
     cells = _beside_word_order(rows, titles, _named(rows, rows["variant"]))
-    yield Table("dimensions", "Dimensions", description, cells)
+    yield Table("dimensions", "Dimensions", description + analysis.scope(rows), cells)
 
 
 def sparsity(analysis: Analysis) -> Iterator[Table]:
-    rows = analysis.best[~analysis.best["kind"].isin(["linear", "polar"])]
+    rows = analysis.by_lambda_s.query("kind not in ['linear', 'polar']")
     if (rows["lambda_s"] > 0).any():
-        names = _named(rows, analysis.labels(rows, but="lambda_s"))
+        names = _named(rows, rows["series"])
         swept = names.isin(names[rows["lambda_s"] > 0])
         rows, names = rows[swept], names[swept]
         rows = rows.assign(name=names, order=pd.factorize(names)[0]).sort_values(
@@ -125,9 +115,8 @@ def sparsity(analysis: Analysis) -> Iterator[Table]:
             rows["name"] + ", " + rows["lambda_s"].map(lambda value: qualifier("lambda_s", value))
         )
         cells = _beside_word_order(rows, {"dims": "dimensions", "spearman": "ρ"}, names)
-        yield Table(
-            "sparsity", "Sparsity", f"Under an L1 penalty on the scaling, {_ON_DEV}.", cells
-        )
+        description = f"Under an L1 penalty on the scaling, {_ON_DEV}.{analysis.scope(rows)}"
+        yield Table("sparsity", "Sparsity", description, cells)
 
 
 def overlaps(analysis: Analysis) -> Iterator[Table]:
@@ -139,15 +128,22 @@ def overlaps(analysis: Analysis) -> Iterator[Table]:
             mean=("shared_dims", "mean"),
             std=("shared_dims", "std"),
             n=("shared_dims", "count"),
-            chance_dims=("chance_dims", "mean"),
+            share=("share", "mean"),
         )
         data = data.reset_index().rename(columns={"objective": "row", "other": "column"})
-        data.loc[data["row"] == data["column"], "chance_dims"] = float("nan")
+        data.loc[data["row"] == data["column"], "share"] = float("nan")
+        controls = ", ".join(name for name in order if name in analysis.controls)
+        reading = (
+            f"Read it beside what each objective shares with a control ({controls})."
+            if controls
+            else "To see what unrelated objectives share, add a control such as rnd_distance to "
+            "this probe."
+        )
         yield Table(
             f"overlap_{number}_layer_{first['layer']}",
             f"Shared dimensions: {first['variant']}, layer {first['layer']}",
-            "Dimensions that both objectives select; on the diagonal, all that one selects. Chance "
-            "is the overlap of random sets of these sizes, among the columns that V started with."
+            "Dimensions that both objectives select; on the diagonal, all that one selects. The "
+            f"percentage is the share of the smaller set. {reading}"
             + joint_cells_left_out(analysis),
             data.assign(digits=int(data["n"].max() > 1)),
         )
@@ -165,18 +161,19 @@ def parsing(analysis: Analysis) -> Iterator[Table]:
     if analysis.results.job["pairs"]:
         description += " For I, II and A, UAS joins two probes that were trained apart."
     cells = _with_baselines(rows, titles, rows["variant"], pd.Series("", rows.index))
-    yield Table("parsing", "Parsing", description, cells)
+    yield Table("parsing", "Parsing", description + analysis.scope(rows), cells)
 
 
 def norms(analysis: Analysis) -> Iterator[Table]:
-    rows = analysis.best[analysis.best["metric"] == "spearman"]
+    rows = analysis.untried(analysis.best[analysis.best["metric"] == "spearman"])
     if (rows["norm"] != "l2").any():
-        names = _named(rows, analysis.labels(rows, but="norm"))
+        names = _named(rows, analysis.labels(rows, but=["norm"]))
         cells = cells_of(rows, names, rows["norm"].str.capitalize().astype("category"))
         baselines = baseline_cells(rows, names, "word order")
         columns = [*cells["column"].cat.categories, "word order"]
         cells = pd.concat([cells, baselines]).astype({"column": pd.CategoricalDtype(columns)})
-        yield Table("norms", "Norms", f"Spearman's ρ by the probe's norm, {_ON_DEV}.", cells)
+        description = f"Spearman's ρ by the probe's norm, {_ON_DEV}.{analysis.scope(rows)}"
+        yield Table("norms", "Norms", description, cells)
 
 
 def correlations(analysis: Analysis) -> Iterator[Table]:
@@ -192,7 +189,7 @@ def correlations(analysis: Analysis) -> Iterator[Table]:
         f"Other measures, {_ON_DEV}. A distance matrix's diagonal is always right, so it lifts ρ."
     )
     cells = _with_baselines(rows, titles, _named(rows, rows["variant"]), rows["objective"])
-    yield Table("correlations", "Correlations", description, cells)
+    yield Table("correlations", "Correlations", description + analysis.scope(rows), cells)
 
 
 def sizes(analysis: Analysis) -> Iterator[Table]:

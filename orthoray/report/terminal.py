@@ -1,14 +1,17 @@
 """What a run prints at its end."""
 
 import shlex
+from collections.abc import Sequence
 from itertools import chain, islice
 
+import numpy as np
 import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
-from orthoray.report.analysis import METRIC_NAMES, Analysis
+from orthoray.evaluation.sentence_scores import counts_every_length
+from orthoray.report.analysis import METRIC_NAMES, Analysis, every_length_note
 from orthoray.report.findings import cautions
 from orthoray.report.languages import language_tables
 from orthoray.report.models import comparison_table
@@ -41,7 +44,8 @@ def print_summary(analysis: Analysis) -> None:
     console.print("\n".join(lines), soft_wrap=True)
 
 
-def print_file_scores(file: str, summary: pd.DataFrame) -> None:
+def print_file_scores(file: str, summary: pd.DataFrame, lengths: Sequence[int] = ()) -> None:
+    """Print a file's main scores. `lengths` are those of its scored sentences, in words."""
     grid = Grid("", "", "score", "95% interval", "sentences", "word order", box=box.SIMPLE_HEAD)
     for row in summary[summary["metric"].isin(METRIC_NAMES)].to_dict("records"):
         digits = digits_of(row["metric"])
@@ -55,3 +59,5 @@ def print_file_scores(file: str, summary: pd.DataFrame) -> None:
     console.width = console.width if console.is_terminal else 100
     console.print(file, soft_wrap=True)
     console.print(grid)
+    if counts_every_length(np.array(lengths)) and (summary["metric"] == "spearman").any():
+        console.print(every_length_note("this file"), soft_wrap=True)

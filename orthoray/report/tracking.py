@@ -69,7 +69,7 @@ def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[tuple[Any, ...],
 def _cell_runs(analysis: Analysis) -> Iterator[tuple[NewRun, list[NewRun]]]:
     """Yield each cell's run, with those of its seeds."""
     statistics: dict[tuple[Any, ...], dict[str, float]] = defaultdict(dict)
-    variants = {}
+    variants, analysis = {}, analysis.as_stored()
     for cell, name, (variant, main, *values) in _rows(
         analysis.summary, "variant", "main", *_STATISTICS
     ):

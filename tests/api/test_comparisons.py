@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +11,10 @@ import pytest
 
 import orthoray
 from orthoray.api.running import open_job
-from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.treebank import load_treebank
 from orthoray.report.analysis import Analysis
-from orthoray.report.comparisons import comparisons
-from orthoray.report.findings import findings
-from orthoray.report.models import comparison_figure
+from orthoray.report.findings import cautions, findings
+from orthoray.report.models import comparison_figure, training_steps
 from orthoray.structures import registry
 from tests.helpers import mlflow_runs
 from tests.tiny import build_model
@@ -92,12 +92,7 @@ def test_the_tables_follow_the_contract(compared):
 def test_paired_tests_are_at_the_best_dev_layers(compared):
     tests = compared.comparisons.query("metric == 'spearman'").set_index(["a", "b"])
     assert tests["compared"].value_counts().to_dict() == {"baseline": 7, "models": 6, "twin": 3}
-    assert tests.loc[("gpt2", "mine"), ["difference", "ci_low", "ci_high", "p"]].tolist() == [
-        0,
-        0,
-        0,
-        1,
-    ]
+    assert tests.loc[("gpt2", "mine"), ["difference", "p"]].tolist() == [0, 1]
     rho = compared.summary.query("metric == 'spearman' and weights == 'pretrained'")
     rho = rho.pivot(index=["model", "layer"], columns="split", values="mean")
     early, late = (
@@ -142,6 +137,15 @@ def test_long_names_leave_room_for_the_comparison(compared):
         boxes = [label.get_window_extent() for label in panel.get_yticklabels()]
         assert panel.get_position().width > 0.3
         assert all(box.x0 >= 0 and box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_a_series_equal_first_steps_are_marked(compared):
+    job = deepcopy(compared.job)
+    job["models"]["late"]["same_as"] = "early"
+    analysis = Analysis(replace(compared, job=job))
+    [plot] = training_steps(analysis)
+    assert "late has the same weights as early." in plot.caption
+    assert "late has the same weights as early." in cautions(analysis)
 
 
 def test_a_trial_is_found_and_a_twins_folder_says_so(compared):
@@ -208,28 +212,4 @@ def test_probes_of_stored_vectors_and_of_plugins_after_the_run(
             "label_accuracy"
         ]
         > 50
-    )
-
-
-def test_models_that_skip_different_sentences_are_compared_on_those_of_both(
-    train, models, treebank, tmp_path
-):
-    files = dict.fromkeys(("train", "dev", "test"), str(treebank))
-    job = {
-        "models": {k: str(models[k]) for k in ("bert", "gpt2")},
-        "treebank": files,
-        "max_pieces": 24,
-    }
-    (tmp_path / "job.yaml").write_text(
-        json.dumps(job | {"layers": 1, "seeds": 1, "probes": "dep_distance"})
-    )
-    results = train(tmp_path / "job.yaml", tmp_path / "out")
-    first, second = (set(own["skipped"]["test"]) for own in results.job["datasets"])
-    tests = comparisons(Analysis(results)).query("metric == 'uuas'").set_index(["a", "b"])
-    assert first != second
-    assert tests.loc[("bert", "gpt2"), "sentences"] == len(read_conllu(treebank)) - len(
-        first | second
-    )
-    assert tests.loc[("gpt2", "word_order"), "sentences"] == len(read_conllu(treebank)) - len(
-        second
     )

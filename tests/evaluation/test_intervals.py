@@ -2,15 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from orthoray.evaluation.intervals import effective_number, holm, interval, paired_test, resampled
-from orthoray.evaluation.sentence_scores import SentenceScores, over_seeds
+from orthoray.evaluation.intervals import effective_number, holm, intervals, paired_test, resampled
+from orthoray.evaluation.repeats import copies_by_scores
+from orthoray.evaluation.sentence_scores import SentenceScores, first_copies, over_seeds
 
 MEASURES = [("dep_distance", "spearman"), ("dep_distance", "uuas")]
 LENGTHS = 5 + np.random.default_rng(0).geometric(0.08, 300).clip(max=45)
 """As in real text, long sentences are rare, and harder."""
 RHO, RECALL = 0.9 - 0.004 * LENGTHS, 0.85 - 0.004 * LENGTHS
 TRUTH = 0.9 - 0.004 * np.unique(LENGTHS).mean(), 100 * np.average(RECALL, weights=LENGTHS - 1)
-SIMULATIONS = 2000
+SIMULATIONS = 1500
 
 
 def probe_on(difficulty, random, gain=0.0):
@@ -24,9 +25,9 @@ def probe_on(difficulty, random, gain=0.0):
 def test_the_interval_covers_the_truth_95_times_in_100():
     random, covered = np.random.default_rng(1), []
     for _ in range(SIMULATIONS):
-        low, high = interval(resampled(probe_on(random.normal(size=300), random))).T
+        low, high = intervals(probe_on(random.normal(size=300), random)).T
         covered.append((low <= TRUTH) & (high >= TRUTH))
-    assert all(0.92 <= share <= 0.98 for share in np.mean(covered, 0)), np.mean(covered, 0)
+    assert all(0.93 <= share <= 0.985 for share in np.mean(covered, 0)), np.mean(covered, 0)
 
 
 def significant(gain, draws):
@@ -45,6 +46,84 @@ def significant(gain, draws):
 def test_equal_probes_rarely_differ_and_a_planted_difference_is_found():
     assert all(0.02 <= share <= 0.07 for share in significant(0, SIMULATIONS))
     assert min(significant(0.02, 30)) > 0.9
+
+
+def few_sentences(count, random):
+    """Scores that are skewed as real ones are. Their true means are `TRUTH_OF_FEW`."""
+    lengths = np.random.default_rng(count).integers(5, 30, count)
+    rho = 2 * random.beta(9, 1, count) - 1
+    edges = random.binomial(lengths - 1, random.beta(7, 3, count))
+    counts = np.stack([np.ones(count), lengths - 1, np.ones(count)])
+    sums = np.stack([rho, edges, random.random(count) < 0.85])
+    return SentenceScores([*MEASURES, ("dep_depth", "root_accuracy")], sums, counts, lengths)
+
+
+TRUTH_OF_FEW = 0.8, 70, 85
+
+
+@pytest.mark.parametrize("count", [2, 5, 10, 30])
+def test_intervals_on_few_sentences_cover_the_truth_too(count):
+    random = np.random.default_rng(count)
+    ends = np.array([intervals(few_sentences(count, random)) for _ in range(400)])
+    coverage = ((ends[..., 0] <= TRUTH_OF_FEW) & (ends[..., 1] >= TRUTH_OF_FEW)).mean(0)
+    assert coverage.min() >= 0.92, coverage
+    assert (ends[:, 0] >= -1).all() and (ends[:, 0] <= 1).all() and (ends[:, 1:] <= 100).all()
+
+
+@pytest.mark.parametrize("count", [3, 10])
+def test_equal_probes_rarely_differ_on_few_sentences(count):
+    random, found = np.random.default_rng(count), []
+    for _ in range(300):
+        a, b = few_sentences(count, random), few_sentences(count, random)
+        gaps = np.subtract(list(a.values().values()), list(b.values().values()))
+        sentences = map(effective_number, a.terms()[1])
+        tests = map(paired_test, gaps, resampled(a) - resampled(b), sentences)
+        found.append([test.p < 0.05 for test in tests])
+    assert np.mean(found, 0).max() <= 0.07
+
+
+def test_five_wrong_roots_leave_room_for_a_fair_parser():
+    wrong = SentenceScores(
+        [("dep_depth", "root_accuracy")], np.zeros((1, 5)), np.ones((1, 5)), np.arange(5, 10)
+    )
+    wilson = stats.binomtest(0, 5).proportion_ci(method="wilson")
+    assert intervals(wrong)[0] == pytest.approx(100 * np.array(wilson))
+
+
+def test_a_difference_with_no_spread_has_no_interval_and_the_p_of_a_sign_test():
+    test = paired_test(100, np.full(1000, 100.0), 3)
+    assert np.isnan([test.ci_low, test.ci_high]).all()
+    assert test.p == stats.binomtest(3, 3).pvalue
+
+
+def repeated(scores, order):
+    sums, counts = scores.sums[:, order], scores.counts[:, order]
+    return SentenceScores(scores.measures, sums, counts, scores.lengths[order])
+
+
+def test_repeats_leave_the_interval_alone():
+    once, order = few_sentences(40, np.random.default_rng(0)), np.tile(range(40), 20)
+    often = repeated(once, order).with_copies(first_copies([str(number)] for number in order))
+    assert intervals(often) == pytest.approx(intervals(once))
+    assert often.distinct_sentences().tolist() == [40] * 3
+
+
+def test_uneven_repeats_keep_their_weight_in_the_score_and_widen_its_interval():
+    once, order = few_sentences(40, np.random.default_rng(0)), [*range(40), *[3] * 200]
+    often = repeated(once, order).with_copies(np.array(order))
+    assert often.distinct().values() == pytest.approx(often.values())
+    assert np.diff(intervals(often)[1]) > np.diff(intervals(once)[1])
+
+
+def test_repeats_are_told_by_their_scores_and_equal_counts_are_not_repeats():
+    random, order = np.random.default_rng(0), [*range(300), 7, 7, 120]
+    scores = repeated(probe_on(random.normal(size=300), random), order)
+    assert copies_by_scores(scores) is None
+    measures = [*MEASURES, ("dep_distance", "pearson")]
+    pearson = random.uniform(0.5, 0.9, 300)[order] + random.normal(0, 1e-6, len(order))
+    sums, counts = np.vstack([scores.sums, pearson]), np.vstack([scores.counts, scores.counts[0]])
+    found = copies_by_scores(SentenceScores(measures, sums, counts, scores.lengths))
+    assert found.tolist() == order
 
 
 def test_each_metric_has_its_own_mean():

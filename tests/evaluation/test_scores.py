@@ -101,6 +101,37 @@ def test_scores_are_averaged_as_in_the_paper(masked):
     )
 
 
+@pytest.mark.parametrize(
+    ("lengths", "counted"),
+    [
+        ([2, 4, 7, 7, 9, 9, 60], [7, 7, 9, 9]),
+        ([2, 4, 7, 7, 9, 60], [4, 7, 7, 9, 60]),
+        ([7, 55, 60, 60], [7, 55, 60, 60]),
+        ([2, 3, 4], [3, 4]),
+    ],
+)
+def test_every_length_counts_unless_most_sentences_have_the_usual_ones(lengths, counted):
+    split, probe, by_length = random_split(lengths), random_probe(), defaultdict(list)
+    for number, length in enumerate(lengths):
+        vectors, gold = literal.sentence(split, number, "dep_distance")
+        if length in counted:
+            by_length[length].append(
+                slow("spearman", gold.numpy(), probe.distances(vectors).numpy())
+            )
+    [(scores, by_sentence)] = score_all([probe], split)
+    expected = np.mean([np.mean(values) for values in by_length.values()])
+    assert scores["dep_distance"]["spearman"] == pytest.approx(expected, abs=1e-5)
+    assert by_sentence.only([("dep_distance", "spearman")]).counts.sum() == len(counted)
+
+
+def test_kendalls_tau_is_exact_for_the_distances_of_a_very_long_sentence():
+    random = np.random.default_rng(0)
+    gold, predicted = random.integers(0, 400, 80_000), random.integers(0, 60_000, 80_000)
+    x, y = (torch.tensor(values[None], dtype=torch.float) for values in (gold, predicted))
+    found = kendall(Sample(x), Sample(y), torch.ones_like(x))
+    assert float(found) == pytest.approx(stats.kendalltau(gold, predicted)[0], abs=1e-8)
+
+
 def test_undefined_scores_are_left_out_not_nan():
     scores = score(random_probe(), random_split([1, 2, 6], masked=1), ablate=True)
     assert "spearman" not in scores["dep_distance"]
@@ -187,11 +218,10 @@ def test_probes_score_together_as_they_do_alone_whatever_the_padding(rotated, mo
     assert ["spearman_drop25" in found.get("dep_depth", ()) for found in together] == [1, 0, 0, 0]
 
 
-def test_overlaps_and_chance():
+def test_overlaps():
     scales = torch.tensor([[1.0, 1, 0, 0], [0, 1, 1, 1]])
     rows = overlaps(Probe(Settings(objectives=BOTH), torch.eye(12, 4), scales))
     assert [row["shared_dims"] for row in rows] == [2, 1, 1, 3]
-    assert rows[1]["chance_dims"] == 0.5
 
 
 def test_parameter_counts():
@@ -221,15 +251,6 @@ def test_predictions_that_are_constant_up_to_rounding_have_no_correlation(vector
         assert (found[name]["undefined_sentences"], other[name]["undefined_sentences"]) == (1, 0)
         for metric in ("spearman", "pearson", "kendall", "spearman_drop50"):
             assert found[name][metric] == pytest.approx(other[name][metric], abs=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("solver", "most_alive", "columns"), [("fast", 192, 192), ("fast", 300, 384), ("paper", 0, 768)]
-)
-def test_chance_is_among_the_columns_that_the_probe_started_with(solver, most_alive, columns):
-    probe = Probe(Settings(objectives=BOTH, solver=solver), torch.eye(768, 24), torch.ones(2, 24))
-    probe.curves = {"rank": [most_alive, 24]}
-    assert overlaps(probe)[1]["chance_dims"] == 24 * 24 / columns
 
 
 @given(st.integers(1, 12), st.integers(0, 99))

@@ -64,8 +64,15 @@ def test_a_report_gives_every_stored_table_and_run_again(stored, name, cli, no_f
         path.unlink()
     assert cli("report", folder)[::2] == (0, "")
     for path, rows in tables.items():
+        # Intervals and tests are worked out afresh, and overlap has no chance level any more.
+        rows = rows.drop(columns=["ci_low", "ci_high", "p", "chance_dims"], errors="ignore")
         pd.testing.assert_frame_equal(pd.read_csv(path)[rows.columns], rows)
     assert sorted(run.info.run_name for run in mlflow_runs(folder)) == runs
+    old, new = tables[folder / "summary.csv"], pd.read_csv(folder / "summary.csv")
+    assert old["ci_low"].notna().equals(new["ci_low"].notna())
+    assert (new["ci_high"] - new["ci_low"]).min() > 0
+    overlap = pd.read_csv(folder / "overlap.csv")
+    assert ("chance_dims" in overlap, overlap["share"].between(0, 1).all()) == (False, True)
 
 
 @each_job

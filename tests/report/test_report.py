@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 import orthoray
+from orthoray.job.presets import PAPER_OBJECTIVES
 from orthoray.output.folder import OutputFolder
 from orthoray.output.results import collect
 from orthoray.report.analysis import Analysis, p_value
@@ -82,7 +83,7 @@ def test_a_job_with_no_finished_trial_has_a_report(published, tmp_path):
     assert "No scores yet" in (tmp_path / "report.html").read_text()
 
 
-def test_layers_are_picked_on_dev_and_selectivity_follows(published):
+def test_layers_are_picked_on_dev(published):
     """Layer 1 is made the best on dev and train, and layer 2 the best on test."""
 
     def rigged(rows, column):
@@ -100,7 +101,7 @@ def test_layers_are_picked_on_dev_and_selectivity_follows(published):
     cells = table.data[table.data["column"] == "A"].set_index("row")
     assert cells.loc["dep_distance", ["layer", "split", "mean"]].tolist() == [1, "test", 0.5]
     assert cells.loc["rnd_depth", "split"] == "train"
-    assert cells.loc["selectivity", "mean"] == pytest.approx(0.5 - 0.3)
+    assert "selectivity" not in cells.index
     assert table.caption.endswith("Solver: fast.")
 
 
@@ -153,12 +154,74 @@ def test_unknown_words_are_in_the_report(published):
     assert "64% of the test words are only the unknown piece to this model." in found
 
 
-def test_chance_is_that_of_the_pair_that_shares_most(published):
-    rows = published.overlap.query("seed == 0").iloc[:2]
-    rows = rows.assign(objective=["dep_depth", "dep_distance"], other="lex_depth")
-    overlap = rows.assign(shared_dims=[9, 2], chance_dims=[3.0, 7.0])
+def test_overlap_is_a_share_of_the_smaller_set_beside_the_controls(published):
+    shared = published.overlap.set_index(["trial", "objective", "other"])
+    for (trial, a, b), row in shared.iterrows():
+        fewer = min(shared.loc[(trial, name, name), "shared_dims"] for name in (a, b))
+        assert row["share"] == row["shared_dims"] / fewer
+    written = pd.read_csv(published.folder / "overlap.csv")
+    assert (written.columns[-1], "chance_dims" in written) == ("share", False)
+
+    rows = published.overlap.query("seed == 0").iloc[:3]
+    overlap = rows.assign(
+        objective=["dep_depth", "dep_distance", "dep_depth"],
+        other=["lex_depth", "lex_depth", "rnd_depth"],
+        shared_dims=[2, 9, 5],
+        share=[0.4, 0.1, 0.25],
+    )
     *_, last = findings(Analysis(replace(published, overlap=overlap)))
-    assert last.endswith("share at most 9.0 dimensions (chance: 3.0).")
+    assert last.endswith(
+        "are dep_depth and lex_depth. They share 2.0 dimensions, or 40% of the smaller set. "
+        "For comparison, dep_depth shares 25% with rnd_depth."
+    )
+
+
+def selectivities(published, scores):
+    """The table's selectivities, if preset A had these objectives with these values of ρ."""
+
+    def rigged(rows, column):
+        rows = rows.query("kind == 'orthogonal' and objectives == 'rnd_depth'")
+        return pd.concat(
+            rows.assign(objective=name, objectives=name, **{column: value}).query("split != ''")
+            for name, value in scores.items()
+        )
+
+    results = replace(
+        published,
+        job=published.job | {"controls": [name for name in scores if name.startswith("rnd")]},
+        summary=rigged(published.summary, "mean"),
+        results=rigged(published.results, "value"),
+    )
+    [table] = best_layers(Analysis(results))
+    return table.data.set_index("row")["mean"].filter(like="selectivity").to_dict()
+
+
+def test_selectivity_is_against_an_objectives_own_control_whatever_else_the_job_has(published):
+    scores = {"dep_distance": 0.7, "rnd_distance": 0.25}
+    expected = {"selectivity of dep_distance against rnd_distance": pytest.approx(0.45)}
+    assert selectivities(published, scores) == expected
+    assert selectivities(published, scores | {"rnd_depth": 0.1}) == expected
+    assert selectivities(published, scores | {"pos_distance": 1.0}) == expected | {
+        "selectivity of pos_distance against rnd_distance": pytest.approx(0.75)
+    }
+    assert selectivities(published, {"dep_distance": 0.7, "rnd_depth": 0.1}) == {}
+
+
+def test_the_papers_selectivity_needs_its_eight_objectives_and_takes_no_others(published):
+    scores = dict(zip(PAPER_OBJECTIVES, [0.8, 0.7, 0.6, 0.5, 1.0, 0.9, 0.1, 0.2], strict=True))
+    for job in (scores, scores | {"mine_depth": 0.0}):
+        assert selectivities(published, job)["selectivity"] == pytest.approx(0.75 - 0.15)
+    del scores["lex_depth"]
+    assert "selectivity" not in selectivities(published, scores)
+
+
+def test_the_underlined_cell_is_the_best_on_dev(published):
+    summary = published.summary
+    favoured = (summary["split"] == "test") == (summary["kind"] == "linear")
+    [table] = best_layers(Analysis(replace(published, summary=summary.assign(mean=0.1 * favoured))))
+    cells = table.data.query("row == 'dep_distance'").set_index("column")
+    assert (cells["mean"]["II"], cells["mean"]["A"]) == (0.1, 0)
+    assert list(cells.index[cells["best"].eq(True)]) == ["A"]
 
 
 def test_the_histogram_of_scaling_weights_has_every_dimension(published, monkeypatch):
