@@ -10,6 +10,8 @@ from pathlib import Path
 from orthoray.support.ownership import first_bytes
 
 _STEP = 16
+_BROAD_SCRIPTS = range(0x0900, 0x10A0)
+"""From Devanagari to Burmese. Their letters are broader than Latin ones, most of all Tamil's."""
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _START = re.compile(
     rb'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 [0-9]+ [0-9]+" role="img" '
@@ -35,11 +37,8 @@ def draw_tree(
     `relations` are written under their dependents.
     """
     widths = [
-        18 + sum(16 if unicodedata.east_asian_width(c) in "WF" else 9 for c in w) for w in words
-    ]
-    widths = [
-        max(width, 10 + 7 * len(r))
-        for width, r in zip(widths, relations or [""] * len(words), strict=True)
+        max(18 + _width(word), 10 + round(0.8 * _width(relation)))
+        for word, relation in zip(words, relations or [""] * len(words), strict=True)
     ]
     centres = [end - width / 2 for end, width in zip(accumulate(widths), widths, strict=True)]
     above, below = (_levels(heads), {}) if gold is None else (_levels(gold), _levels(heads))
@@ -74,6 +73,19 @@ def draw_tree(
         f'width="{sum(widths)}" font-family="sans-serif" font-size="15" stroke-width="1.5">'
         f'<rect width="100%" height="100%" fill="white"/>{"".join(parts)}</svg>'
     )
+
+
+def _width(text: str) -> int:
+    """Return a generous guess at the text's width in pixels, since its font is not known."""
+    return sum(map(_letter_width, text))
+
+
+def _letter_width(letter: str) -> int:
+    if unicodedata.east_asian_width(letter) in "WF":
+        return 16
+    if unicodedata.category(letter) in ("Mn", "Cf"):  # It is set on another letter, or not seen.
+        return 0
+    return 14 if ord(letter) in _BROAD_SCRIPTS else 9
 
 
 def _levels(heads: Sequence[int]) -> dict[tuple[int, int], int]:

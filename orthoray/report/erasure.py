@@ -9,6 +9,7 @@ import pandas as pd
 from orthoray.evaluation.intervals import SIGNIFICANCE
 from orthoray.report.plotting import COLOURS, new_panels
 from orthoray.report.table import interval_text
+from orthoray.support.progress import say
 
 _NAMES = {
     "probe": "the probe's subspace",
@@ -48,6 +49,8 @@ def is_figure(path: Path) -> bool:
 
 def figures(table: pd.DataFrame, subject: str) -> dict[str, bytes]:
     """Return the figure's files by their suffixes."""
+    from orthoray.report.lettering import choose_fonts
+
     groups = table[table["erased"].isin(_NAMES)].groupby(["objective", "metric"], sort=False)
     titles = [f"{own['objective'].iloc[0]}, {own['dims'].iloc[0]} dimensions" for _, own in groups]
     figure, panels = new_panels(titles, "", "", 1.5)
@@ -55,7 +58,9 @@ def figures(table: pd.DataFrame, subject: str) -> dict[str, bytes]:
         panel.barh(own["erased"].map(_NAMES), own["value"], color=[COLOURS[1], "0.7", "0.7"])
         panel.hlines(range(len(own)), own["ci_low"], own["ci_high"], color="black")
         panel.set(xlabel=_AXES[own["metric"].iloc[0]], ylim=(len(own) - 0.5, -0.5))
-    figure.suptitle(f"{subject}; 95% intervals", fontsize=10, parse_math=False)
+    figure.suptitle(f"{subject}; 95% intervals", fontsize=10)
+    if key := choose_fonts(figure):
+        say(key.strip())
     files = {suffix: io.BytesIO() for suffix in ("png", "pdf")}
     for suffix, file in files.items():
         figure.savefig(file, format=suffix, dpi=150)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from orthoray.report.comparisons import comparisons
 from orthoray.report.examples import examples
 from orthoray.report.figures import all_plots
 from orthoray.report.findings import cautions, findings
+from orthoray.report.lettering import choose_fonts
 from orthoray.report.similarity import similarities
 from orthoray.report.table import Table
 
@@ -68,6 +70,7 @@ def write_page(analysis: Analysis, tables: list[Table]) -> list[Path]:
 
     plots = []
     for plot in all_plots(analysis):
+        plot = replace(plot, caption=plot.caption + choose_fonts(plot.figure))
         _lay_out(plot.figure)
         for suffix in _SUFFIXES:
             image = io.BytesIO()
