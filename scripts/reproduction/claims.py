@@ -5,7 +5,13 @@ from functools import partial
 
 import pandas as pd
 
-from scripts.reproduction.evidence import NotRunError, beside_published, overlaps, summary
+from scripts.reproduction.evidence import (
+    NotRunError,
+    beside_published,
+    overlaps,
+    selectivities,
+    summary,
+)
 from scripts.reproduction.tables import markdown, number
 
 Verdict = tuple[bool, str]
@@ -48,10 +54,11 @@ def joint_costs_little() -> Verdict:
 
 
 def joint_is_selective() -> Verdict:
-    scores = _presets()
-    selectivity = scores.drop(_RANDOM).mean() - scores.loc[_RANDOM].mean()
-    evidence = ", ".join(f"{name} {number(selectivity[name])}" for name in ("II", "A", "E"))
-    return selectivity["E"] > selectivity[["II", "A"]].max(), f"selectivity: {evidence}"
+    by_objective = selectivities()[["II", "A", "E"]]
+    mean, wins = by_objective.mean(), (by_objective.idxmax(axis="columns") == "E").sum()
+    evidence = ", ".join(f"{name} {number(value)}" for name, value in mean.items())
+    evidence += f"; E leads for {wins} of {len(by_objective)} objectives"
+    return mean.idxmax() == "E", f"the paper's selectivity: {evidence}"
 
 
 def low_rank() -> Verdict:
@@ -92,11 +99,19 @@ def layers_differ() -> Verdict:
 
 
 def syntax_and_lexicon_are_apart() -> Verdict:
-    rows = overlaps()
-    rows = rows[rows["objective"].str.startswith("dep") & rows["other"].str.startswith("lex")]
-    shared = rows.groupby("layer")["shared_dims"].max()
-    apart = (shared <= 5).sum()
-    return apart > len(shared) / 2, f"at most 5 shared in {apart} of {len(shared)} layers"
+    syntax = overlaps().pipe(lambda rows: rows[rows["objective"].str.startswith("dep")])
+    lexicon, control = (
+        syntax[syntax["other"].str.startswith(name)]
+        .groupby("layer")[["shared_dims", "share"]]
+        .max()
+        for name in ("lex", "rnd")
+    )
+    apart = (lexicon["shared_dims"] <= 5).sum()
+    return apart > len(lexicon) / 2, (
+        f"at most 5 shared in {apart} of {len(lexicon)} layers, and never over "
+        f"{lexicon['share'].max():.0%} of the smaller set; syntax and a control share "
+        f"{control['share'].min():.0%} to {control['share'].max():.0%}"
+    )
 
 
 def depth_lies_in_distance() -> Verdict:

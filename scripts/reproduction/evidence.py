@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from orthoray.job.presets import preset_of
 from orthoray.output.folder import OutputFolder
 from orthoray.output.results import collect
 from orthoray.report.analysis import Analysis
+from orthoray.structures.objective import Objective, readout_of
 
 HERE = Path(__file__).parents[2] / "docs/reproduction"
 CELL = ["preset", "solver", "layer", "lambda_s", "norm"]
@@ -20,6 +22,7 @@ _METRICS = {
     "norms": ["spearman", "pearson", "kendall"],
 }
 JOBS = tuple(_METRICS)
+_SIDES = "objective", "other"
 
 
 class NotRunError(LookupError):
@@ -57,9 +60,27 @@ def beside_published(job: str, table: str) -> pd.DataFrame:
     return rows.assign(difference=rows["mean"] - rows["published"])
 
 
+def selectivities(column: str = "mean") -> pd.DataFrame:
+    """Return Table 1's objectives less the control with the same readout, by preset.
+
+    `column` is "mean" for orthoray's scores, and "published" for the paper's.
+    """
+    rows = beside_published("table1", "table1").replace({"preset": {"C": "C/D", "D": "C/D"}})
+    scores = rows.pivot(index="objective", columns="preset", values=column)
+    real = scores[~scores.index.str.startswith("rnd_")]
+    controls = [Objective("rnd", readout_of(name)).name for name in real.index]
+    return real - scores.loc[controls].to_numpy()
+
+
 def overlaps() -> pd.DataFrame:
-    """Per layer and ordered pair of objectives: `shared_dims`, and `published` where it is."""
+    """Per layer and ordered pair of objectives: `shared_dims`, and `published` where it is.
+
+    `share` is the part of the smaller set that is shared.
+    """
     ours = summary("overlap")
     swapped = ours.rename(columns={"objective": "other", "other": "objective"})
     both = pd.concat([ours, swapped]).drop_duplicates()
+    dims = both.query("objective == other").set_index(["layer", "objective"])["shared_dims"]
+    sizes = [dims[list(zip(both["layer"], both[side], strict=True))] for side in _SIDES]
+    both["share"] = both["shared_dims"] / np.minimum(*(own.to_numpy() for own in sizes))
     return both.merge(pd.read_csv(HERE / "published_overlap.csv"), how="left")

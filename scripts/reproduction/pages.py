@@ -17,6 +17,7 @@ _PARTS: dict[str, Callable[[], str]] = {
         tables.memorisation,
         tables.overlap,
         tables.runs,
+        tables.selectivity,
         tables.study,
         tables.table1,
         tables.table2,

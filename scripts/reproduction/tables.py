@@ -7,7 +7,14 @@ from typing import Any
 import pandas as pd
 
 from orthoray.job.presets import PAPER_OBJECTIVES
-from scripts.reproduction.evidence import JOBS, NotRunError, beside_published, overlaps, summary
+from scripts.reproduction.evidence import (
+    JOBS,
+    NotRunError,
+    beside_published,
+    overlaps,
+    selectivities,
+    summary,
+)
 
 TOLERANCE = 0.01
 """A DEP, LEX or POS cell of II or A-E that is further below the paper's is a miss."""
@@ -69,6 +76,16 @@ def headline() -> str:
     return _comparison(rows, ["objective", "layer"])
 
 
+def selectivity() -> str:
+    """Return each objective's selectivity and their mean, with the paper's in brackets."""
+    ours, published = (
+        own[["I", "II", "A", "B", "C/D", "E"]] for own in map(selectivities, ("mean", "published"))
+    )
+    ours, published = (pd.concat([own, own.mean().to_frame("mean").T]) for own in (ours, published))
+    cells = ours.map(number) + " (" + published.map(number) + ")"
+    return markdown(["objective", *cells.columns], cells.itertuples())
+
+
 def table2() -> str:
     rows = beside_published("sparsity", "table2")
     rows["cell"] = [
@@ -107,6 +124,7 @@ def overlap() -> str:
     for layer, rows in overlaps().dropna().groupby("layer"):
         cells = {
             (cell.objective, cell.other): f"{cell.shared_dims:.0f} ({cell.published:.0f})"
+            + f", {cell.share:.0%}" * (cell.objective != cell.other)
             for cell in rows.itertuples()
         }
         lines = ([a, *(cells.get((a, b), "") for b in PAPER_OBJECTIVES)] for a in PAPER_OBJECTIVES)

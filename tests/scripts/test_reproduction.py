@@ -34,6 +34,10 @@ def test_a_miss_shows_and_a_job_without_a_summary_gives_no_verdict(tmp_path, mon
     assert "(within .015) | **does not hold** | A and II differ by .018" in claims()
 
 
+def test_the_papers_cells_give_its_published_selectivity():
+    assert evidence.selectivities("published")["E"].mean() == pytest.approx(0.726, abs=1.5e-3)
+
+
 @pytest.mark.parametrize("misplaced", [None, *PAPER_OBJECTIVES[:6]])
 def test_the_claim_on_layers_fails_for_any_peak_in_the_wrong_half(misplaced, tmp_path, monkeypatch):
     (tmp_path / "summaries").mkdir()
