@@ -143,9 +143,9 @@ def cautions(analysis: Analysis) -> Iterator[str]:
         )
     if results.remnants:
         yield (
-            f"The correlations of {len(results.remnants)} trials are left out: an earlier release "
-            "took them over the few sentences of 5 to 50 words. Run the job again to have them "
-            "over every length."
+            f"The correlations of {len(results.remnants)} of {results.finished} trials are left "
+            "out: an earlier release took them over the few sentences of 5 to 50 words. Run the "
+            "job again to have them over every length."
         )
     versions = {(t["solver"], t.get("solver_version", 1)) for t in results.job["trials"].values()}
     if len(versions) > len(dict(versions)):

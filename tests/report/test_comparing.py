@@ -197,7 +197,7 @@ def test_an_earlier_releases_correlation_over_a_remnant_is_left_out(job, tmp_pat
         metrics = set(table.query("split == 'test'")["metric"])
         assert ("uuas" in metrics, metrics & {"spearman", "kendall"}) == (True, set())
     analysis = Analysis(results)
-    assert any("4 trials are left out" in caution for caution in cautions(analysis))
+    assert any("4 of 4 trials are left out" in caution for caution in cautions(analysis))
     assert "best_layers" not in {table.name for table in all_tables(analysis)}
 
 
