@@ -18,6 +18,7 @@ from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.sentence import Sentence
 from orthoray.corpus.split_files import split_of
 from orthoray.embeddings.cache import DamagedCacheError, Entry
+from orthoray.embeddings.folders import weight_files
 from orthoray.embeddings.source import Vectors
 from orthoray.embeddings.stored import VectorFile
 from orthoray.evaluation.breakdown import breakdown
@@ -126,8 +127,11 @@ def _read(
 ) -> Vectors:
     if isinstance(source, VectorFile):
         return source.read(min(layer, source.shape.layers), np.flatnonzero(kept).tolist())
+    # A model that was never checked against its tensors is run, and so checked, if it is here.
+    model = source.model
+    is_trusted = model.is_inspected or not weight_files(model.checkpoint.folders.weights)
     with suppress(DamagedCacheError):
-        if not source.missing([layer]):
+        if is_trusted and not source.missing([layer]):
             return source.read(layer, kept)
     return extracted(source, [layer], kept, device)[layer]
 

@@ -99,6 +99,17 @@ def test_a_probe_that_was_trained_on_wrong_pieces_is_not_given_the_right_ones(tm
     assert model_of(probe, ModelChoice(other_model=True), [["The", "dog"]]).other_model
 
 
+def test_vectors_cached_before_a_models_tensors_were_checked_are_not_scored(tmp_path):
+    config = save_model(tmp_path / "model") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_hidden_layers": 2}))
+    source = CachedModel(find_checkpoint(str(config.parent)))
+    write_text(tmp_path / "text.conllu", "abcdef")
+    entry = source.vectors("test", [tuple("abcdef"), tuple("abcde")])
+    entry.write(1, 0, torch.ones(11, 32).half().numpy())
+    with pytest.raises(orthoray.InputError, match="does not use"):
+        orthoray.score_file(probe_of(source), tmp_path / "text.conllu")
+
+
 def test_a_twin_that_other_releases_drew_is_another_model(tmp_path, monkeypatch):
     probe = probe_of(CachedModel(find_checkpoint(str(save_model(tmp_path)))).random_twin())
     assert model_of(probe, ModelChoice(), []).source.options.weights == "random"
