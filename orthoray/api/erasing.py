@@ -21,7 +21,7 @@ from orthoray.evaluation.intervals import (
     Difference,
     effective_number,
     holm,
-    interval,
+    mean_interval,
     paired_test,
     resampled_ratio,
 )
@@ -79,13 +79,17 @@ def erase(
         allow_unknown: Go on although much of the text is only the unknown piece.
     """
     probe, place = as_probe(probe).for_treebank(treebank), device_named(device)
-    words, layer = read_words(Path(path)), probe.origin.get("layer", 0)
+    layer = probe.origin.get("layer", 0)
+    # A repeated sentence is no new evidence, and would narrow the intervals.
+    words = list(dict.fromkeys(map(tuple, read_words(Path(path)))))
     source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model), words)
     pieces = source.aligner.align(words)
     limit = min(probe.origin["max_pieces"], source.shape.max_pieces)
     usable = [number for number, own in enumerate(pieces) if 1 < len(own.ids) <= limit]
     if len(usable) < 2 or (sentences is not None and sentences < 2):
-        raise InputError(f"{path}: erasure takes two sentences or more that fit the model")
+        raise InputError(
+            f"{path}: erasure takes two different sentences or more that fit the model"
+        )
     if len(usable) < len(pieces):
         say(f"{path}: skipped as too long, or of one piece: {len(pieces) - len(usable)} sentences.")
     count = min(sentences or len(usable), len(usable))
@@ -117,10 +121,9 @@ def measure_erasure(
             key = (name if what != "none" else "", what)
             own, (value, resamples) = conditions[key], draws[key]
             share = float(np.mean(list(map(variance.share, own))))
-            rows += [
-                (name, what, own.shape[2], metric, value[n], *interval(resamples[n]), share)
-                for n, metric in enumerate(METRICS)
-            ]
+            for metric, loss, loss_draws in zip(METRICS, value, resamples, strict=True):
+                ends = mean_interval(float(loss), loss_draws, effective_number(counts))
+                rows.append((name, what, own.shape[2], metric, loss, *ends, share))
         for control in CONTROLS:
             gaps = (
                 a[0] - b[0] for a, b in zip(draws[name, "probe"], draws[name, control], strict=True)

@@ -22,9 +22,9 @@ from orthoray.embeddings.folders import weight_files
 from orthoray.embeddings.source import Vectors
 from orthoray.embeddings.stored import VectorFile
 from orthoray.evaluation.breakdown import breakdown
-from orthoray.evaluation.intervals import interval, resampled
+from orthoray.evaluation.intervals import intervals
 from orthoray.evaluation.scores import Scores, score_all
-from orthoray.evaluation.sentence_scores import ACCURACIES, SentenceScores
+from orthoray.evaluation.sentence_scores import ACCURACIES, SentenceScores, first_copies
 from orthoray.plan.baselines import score_baselines
 from orthoray.plan.execution import Device
 from orthoray.plan.targets import Targets, needs_wordnet
@@ -103,6 +103,8 @@ def score_file(
     targets = _targets(probe, list(compress(sentences, kept)), str(path), treebank, wordnet)
     words = torch.from_numpy(_read(source, layer, kept, place)).to(place)
     [(scores, by_sentence)] = score_all([probe], targets.corpus.split("test", words), ablate=True)
+    copies = first_copies(sentence.forms for sentence in targets.sentences["test"])
+    by_sentence = by_sentence.with_copies(copies)
     return FileScores(
         scores,
         _summary(by_sentence, score_baselines(targets, "test")),
@@ -170,9 +172,9 @@ def _targets(
 def _summary(scores: SentenceScores, baseline: SentenceScores) -> pd.DataFrame:
     values, usual = scores.values(), baseline.values()
     rows = [
-        (*measure, values[measure], *ends, np.count_nonzero(counts), usual.get(measure, np.nan))
-        for measure, ends, counts in zip(
-            scores.measures, interval(resampled(scores)), scores.counts, strict=True
+        (*measure, values[measure], *ends, count, usual.get(measure, np.nan))
+        for measure, ends, count in zip(
+            scores.measures, intervals(scores), scores.distinct_sentences(), strict=True
         )
         if measure in values
     ]

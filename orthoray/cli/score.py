@@ -81,7 +81,8 @@ def score(
         if as_json:
             print(json.dumps({"file": str(file), **scores.scores, **remark}), flush=True)
         else:
-            print_file_scores(str(file), scores.summary)
+            lengths = scores.sentences.drop_duplicates("sentence")["words"].tolist()
+            print_file_scores(str(file), scores.summary, lengths)
             if scores.other_model:
                 print(f"{scores.other_model}.")
     if folder is not None:

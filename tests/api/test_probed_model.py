@@ -70,6 +70,13 @@ def test_an_overwritten_model_is_refused_or_named_in_the_result(command, run, tm
     assert all(pd.read_csv(table)["other_model"].notna().all() for table in tables)
 
 
+def test_repeats_leave_an_erasure_alone(run, tmp_path):
+    once, text = run("erase")[:2], tmp_path / "text.conllu"
+    text.write_text(text.read_text() * 20)
+    assert run("erase")[:2] == once
+    assert once[0] == 0
+
+
 def test_the_same_model_in_other_files_is_the_probes_own(run, tmp_path):
     folder, expected = tmp_path / "model", run("score", "--json")[1]
     model = transformers.AutoModelForMaskedLM.from_pretrained(folder)

@@ -83,6 +83,13 @@ def test_results_by_sentence_relation_and_edge_length_add_up(
     assert (tmp_path / "out/relations.csv").read_text() == "mine"
 
 
+def test_repeats_leave_the_intervals_alone(trial, test_file):
+    often = test_file.with_name("often.conllu")
+    often.write_text((test_file.read_text().strip() + "\n\n") * 20)
+    once, repeated = (orthoray.score_file(trial, path).summary for path in (test_file, often))
+    pd.testing.assert_frame_equal(once, repeated, atol=1e-3)
+
+
 def test_similarity_is_the_mean_squared_cosine_of_the_principal_angles():
     def probe(rank, seed):
         basis = torch.linalg.qr(torch.randn(200, rank, generator=torch.manual_seed(seed))).Q
