@@ -84,13 +84,6 @@ def resampled_ratio(numerators: Draws, denominators: Draws, seed: int = 0) -> Dr
     return np.asarray(totals[0] / np.where(np.greater(totals[1], 0), totals[1], np.nan))
 
 
-def interval(draws: Draws) -> Draws:
-    """Return the ends of each row's 95% percentile interval, over the draws that are defined."""
-    ordered, last = np.sort(draws), (~np.isnan(draws)).sum(-1, keepdims=True) - 1
-    places = np.rint(last * np.array([1 - _QUANTILE, _QUANTILE])).astype(int)
-    return np.take_along_axis(ordered, places, -1)
-
-
 def _standard_errors(draws: Draws) -> Draws:
     """Return each row's standard deviation, over the draws that are defined."""
     defined = np.isfinite(draws)
