@@ -166,11 +166,3 @@ def columns(settings: Settings, width: int) -> int:
     """Return how many dimensions a probe starts with, under either solver."""
     thin = settings.solver == "fast" and settings.kind != "scaling"
     return min(width, recipe_for(settings).rank) if thin else width
-
-
-def starting_columns(settings: Settings, width: int, alive: float) -> int:
-    """Return how many dimensions a probe could choose from, given the most that were `alive`."""
-    found = columns(settings, width)
-    while found < min(alive, width):  # It started again, with twice as many.
-        found = min(2 * found, width)
-    return found

@@ -47,7 +47,7 @@ def intervals(options, scratch):
     targets = open_job(QUICK, folder.path, overrides).plan.datasets[0].targets
     found = results.collect(folder)
     analysis, started = Analysis(found), time.perf_counter()
-    results._summary(found.results, found.by_sentence)
+    results.summarised(found.results, found.by_sentence)
     comparisons(analysis)
     for split in targets.sentences:
         score_baselines(targets, split)
