@@ -23,7 +23,6 @@ _NOISE = 0.35
 """Both are for that width. Vectors that repeat each coordinate n times need √n times as much."""
 _LONGEST_DELAY = 200
 """Steps for which pruning waits on a small treebank."""
-LEX = [4, 1.0]
 
 
 @dataclass(frozen=True)
@@ -112,24 +111,21 @@ def fitted_recipe(
 ) -> Recipe:
     """Return the recipe for a training split in which the `used` words have targets."""
     recipe = recipe_for(settings)
-    if used.mean() <= 0.5:  # Batches get about as many targets as usual, and there are as many.
-        recipe = replace(
-            recipe,
-            epochs=4 * recipe.epochs,
-            most_batch=int(LEX[0] * recipe.most_batch),
-            rate=recipe.rate * LEX[1],
-        )
+    if used.mean() <= 0.5:  # Then a batch has about as many targets as usual.
+        recipe = replace(recipe, epochs=4 * recipe.epochs, most_batch=4 * recipe.most_batch)
     fading = 1 - (len(used) / recipe.rotations / _PLENTY) ** 2
     if fading > 0 and settings.kind != "scaling":
         sentences = int(np.count_nonzero(sentence_sums(used, lengths)))
-        return _for_few_words(recipe, sentences, width, fading)
+        return _for_few_words(recipe, settings, sentences, width, fading)
     plain_distance = settings.pairwise and not settings.labelled and len(settings.objectives) < 3
     if settings.lambda_s and plain_distance:  # Longer steps gather the same ρ into fewer columns.
         return replace(recipe, rate=1.9 * recipe.rate)
     return recipe
 
 
-def _for_few_words(recipe: Recipe, sentences: int, width: int, fading: float) -> Recipe:
+def _for_few_words(
+    recipe: Recipe, settings: Settings, sentences: int, width: int, fading: float
+) -> Recipe:
     """Return a recipe that gathers the structure into few columns, and leaves out the noise.
 
     That takes V more steps than fitting the noise does, and the more the wider the vectors are.
@@ -141,8 +137,8 @@ def _for_few_words(recipe: Recipe, sentences: int, width: int, fading: float) ->
         most_passes=min(100, max(2 * recipe.most_passes, width // 2)),
         scarcity=fading * math.sqrt(width / _USUAL_WIDTH),
     )
-    if recipe.rotations > 1:  # They must all have turned to a direction before its weight may die.
-        return recipe
+    if recipe.rotations > 1 or len(settings.objectives) > 1:
+        return recipe  # They take longer to agree on a direction, whose weight must live till then.
     delay = min(recipe.pruning_delay, _LONGEST_DELAY / recipe.steps(sentences))
     return replace(recipe, pruning_delay=delay)
 
