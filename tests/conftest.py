@@ -15,6 +15,7 @@ from orthoray.sweep.cluster.local_ray import private_home, quiet
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # Before any test file imports MLflow.
 gc.set_threshold(50_000)  # As the command line has it.
 
 
@@ -38,7 +39,6 @@ def isolated(tmp_path_factory):
         patch.setenv("ORTHORAY_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
             patch.delenv(name, raising=False)
         yield

@@ -138,8 +138,8 @@ def averaged(parts: Sequence[tuple[Draws, float]]) -> tuple[Draws, float]:
 def _share_intervals(shares: Draws, errors: Draws, weights: Any) -> Draws:
     """Return the 95% intervals of weighted means of values from 0 to 1.
 
-    Each is Wilson's, for as many independent answers as would give Student's width (after Korn and
-    Graubard, 1998). So it stays within its bounds, and leans away from the nearer one.
+    Each is Wilson's, for as many independent answers as would give Student's width. So it stays
+    within its bounds, and leans away from the nearer one.
 
     No values spread more than those that are all 0 or 1. That worst case is taken where the
     sentences show no spread at all, as when five roots are all wrong.

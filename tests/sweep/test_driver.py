@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-import torch
 
 import orthoray
 from orthoray.api.running import open_job
@@ -114,7 +113,7 @@ def test_a_trial_that_diverges_is_recorded_and_the_others_finish(
     cluster, cli, write_job, train, no_mlflow, tmp_path
 ):
     def spoil(model):
-        model.encoder.layer[1].output.dense.bias.fill_(torch.nan)
+        model.encoder.layer[1].output.LayerNorm.weight.fill_(1e25)  # Its square overflows.
 
     text = "layers: [1, 2]\nseeds: 1\nprobes: [dep_depth, {objectives: dep_depth, solver: paper}]"
     job = write_job(tmp_path, text, build_model(tmp_path / "model", change=spoil))

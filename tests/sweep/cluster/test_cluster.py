@@ -12,6 +12,7 @@ import pytest
 import ray
 from ray.job_submission import JobSubmissionClient
 
+from orthoray.embeddings.folders import Folders
 from orthoray.output.folder import OutputFolder
 from orthoray.output.results import collect
 from orthoray.sweep import extraction
@@ -35,7 +36,7 @@ def test_a_gpu_node_is_lost_and_another_joins(
             nodes.append(cluster.add_node(num_cpus=1, num_gpus=1, **options))
 
     def hidden(*arguments):  # These nodes do share a disk; have them look elsewhere on it.
-        return replace(files_of(*arguments), folder=tmp_path / "nowhere")
+        return replace(files_of(*arguments), folders=Folders.of(tmp_path / "nowhere"))
 
     def record_and_wait(*arguments):
         record(*arguments)
