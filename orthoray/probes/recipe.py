@@ -21,8 +21,8 @@ _USUAL_WIDTH = 768
 _SHRINKAGE = {DEPTH: 8.0, DISTANCE: 8.0, LABEL: 0.0}
 _NOISE = 0.35
 """Both are for that width. Vectors that repeat each coordinate n times need √n times as much."""
-_LONGEST_DELAY = 200
-"""Steps for which pruning waits on a small treebank."""
+_DELAY_STEPS = 100
+"""On a small treebank, pruning waits so many steps, and as many again for each rotation."""
 
 
 @dataclass(frozen=True)
@@ -137,10 +137,10 @@ def _for_few_words(
         most_passes=min(100, max(2 * recipe.most_passes, width // 2)),
         scarcity=fading * math.sqrt(width / _USUAL_WIDTH),
     )
-    if recipe.rotations > 1 or len(settings.objectives) > 1:
+    if len(settings.objectives) > 1:
         return recipe  # They take longer to agree on a direction, whose weight must live till then.
-    delay = min(recipe.pruning_delay, _LONGEST_DELAY / recipe.steps(sentences))
-    return replace(recipe, pruning_delay=delay)
+    delay = _DELAY_STEPS * (1 + recipe.rotations) / recipe.steps(sentences)
+    return replace(recipe, pruning_delay=min(recipe.pruning_delay, delay))
 
 
 def shape_of(settings: Settings, used: NDArray[np.bool_], lengths: Indices, width: int) -> Shape:

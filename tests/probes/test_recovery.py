@@ -124,6 +124,7 @@ def test_fast_finds_every_direction_of_a_small_treebank_whatever_the_seed(plante
 @pytest.mark.parametrize("kind", ["orthogonal", "linear"])
 def test_a_rank_cap_that_binds_grows(planted, monkeypatch, kind):
     monkeypatch.setattr(recipe, "recipe_for", lambda _: Recipe(rank=3))
+    monkeypatch.setattr(recipe, "_PLENTY", 1)  # Columns run short where words are plenty.
     probe = orthoray.fit(planted.vectors, distances=planted.distances(), kind=kind)
     assert probe.selected().sum() >= 7
     assert spearman(probe, planted.vectors, planted.distances()) > 0.93

@@ -113,9 +113,9 @@ def test_a_trial_that_diverges_is_recorded_and_the_others_finish(
     cluster, cli, write_job, train, no_mlflow, tmp_path
 ):
     def spoil(model):
-        model.encoder.layer[1].output.LayerNorm.weight.fill_(1e25)  # Its square overflows.
+        model.encoder.layer[2].output.LayerNorm.weight.fill_(1e25)  # Its square overflows.
 
-    text = "layers: [1, 2]\nseeds: 1\nprobes: [dep_depth, {objectives: dep_depth, solver: paper}]"
+    text = "layers: [1, 3]\nseeds: 1\nprobes: [dep_depth, {objectives: dep_depth, solver: paper}]"
     job = write_job(tmp_path, text, build_model(tmp_path / "model", change=spoil))
     status, out, _ = cli("run", job, "--out", tmp_path / "out")
     assert (status, out.count("failed: DivergedError")) == (1, 2)
