@@ -55,7 +55,7 @@ def _planted_job(folder, sentences, width):
         vectors = {}
         for number, sentence in enumerate(read_conllu(folder / f"{split}.conllu")):
             noise = random.standard_normal((len(sentence), width), "f4")
-            tree = embed(sentence.heads, 32, random).astype("f4")
+            tree = embed(sentence.heads, max(32, len(sentence)), random)[:, :32].astype("f4")
             vectors[str(number)] = (noise + 8 * tree @ mixing).astype("f2")
         save_file(vectors, folder / f"{split}.safetensors")
     files = {split: f"{split}.safetensors" for split in ("train", "dev", "test")}
