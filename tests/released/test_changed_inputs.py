@@ -1,27 +1,14 @@
 """A release's folder under a job that has changed in what the release's names left out."""
 
 import shutil
-import tarfile
-from pathlib import Path
-
-import pytest
 
 import orthoray
 from orthoray.api.running import open_job
 from orthoray.plan.origins import update_origins
-from orthoray.structures import registry
 
 PAPER_TRIAL = "A-dep_distance-L01-s0-94d6bf619ed6"
 """What commit c3805dc names bert's first dep_distance trial in models.yaml, under `paper`."""
-
-
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format-2.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(registry, "_STRUCTURES", dict(registry._STRUCTURES))
-    return tmp_path
+ARCHIVE = "format-2.tar.xz"
 
 
 def plan_of(stored, name, *overrides):

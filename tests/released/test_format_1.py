@@ -1,8 +1,6 @@
 """Folders, probes and cache entries that commit ab53bcf stored. See make_format_1.py."""
 
 import json
-import tarfile
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -31,14 +29,7 @@ TRIALS = """
     A-pos_distance-L02-s0-2fe89db59c0b A-pos_distance-L02-s0-9741bb29c85a
     A-pos_distance-L02-s1-fd3688329526
 """.split()
-
-
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
-    return tmp_path
+ARCHIVE = "format-1.tar.xz"
 
 
 def plan_of(stored, name="finished"):

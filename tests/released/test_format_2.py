@@ -1,8 +1,6 @@
 """Folders, probes and cache entries that commit c3805dc stored. See make_format_2.py."""
 
 import json
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,20 +15,11 @@ from orthoray.corpus.reader import read_conllu
 from orthoray.embeddings import cache
 from orthoray.output.folder import OutputFolder
 from orthoray.output.results import collect
-from orthoray.structures import registry
 from tests.helpers import dates, mlflow_runs, numbers
 
 TRIALS = {"languages": 5, "models": 15}
 each_job = pytest.mark.parametrize("name", TRIALS)
-
-
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format-2.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(registry, "_STRUCTURES", dict(registry._STRUCTURES))
-    return tmp_path
+ARCHIVE = "format-2.tar.xz"
 
 
 def plan_of(stored, name):

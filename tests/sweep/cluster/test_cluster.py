@@ -86,8 +86,10 @@ def test_the_jobs_api(client, reference, tmp_path):
     variables = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"}
     words = "-m", "orthoray", "run", str(reference[1]), "--workers=1", "--out"
     command = shlex.join([sys.executable, *words])
+    doctor = shlex.join([sys.executable, "-m", "orthoray", "doctor"])
+    out = shlex.quote(str(tmp_path / "out"))
     job = client.submit_job(
-        entrypoint=f"{command} relative; {command} {shlex.quote(str(tmp_path / 'out'))}",
+        entrypoint=f"{command} relative; {command} {out} && {doctor}",
         runtime_env={"working_dir": str(tmp_path / "upload"), "env_vars": variables},
     )
     wait_for(lambda: client.get_job_status(job).is_terminal(), 300)
@@ -96,5 +98,6 @@ def test_the_jobs_api(client, reference, tmp_path):
     assert "relative is in the Ray job's temporary folder" in logs
     assert "Training probes: 12/12" in logs
     assert "MLflow was not updated" in logs
+    assert "Everything agrees." in logs
     assert "\x1b[" not in logs.partition("Trials: 12")[2]
     assert numbers(collect(OutputFolder(tmp_path / "out"))) == numbers(reference[0])
