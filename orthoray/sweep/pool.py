@@ -56,11 +56,14 @@ class Pool:
         self._unmet_since: float | None = None
 
     def close(self) -> None:
-        """End the GPU workers and the tasks, and let go of all that they were given."""
+        """End the GPU workers, and let go of the tasks and of all that they were given.
+
+        The few open tasks run out, or end with Ray. `ray.cancel` can race with a task's reply, and
+        then ends the caller's process ("Tried to complete task that was not pending").
+        """
         self._gpu_workers.release()
         self._warming.clear()
-        while self._tasks:
-            ray.cancel(self._tasks.popitem()[0])
+        self._tasks.clear()
 
     def _nodes(self) -> list[dict[str, Any]]:
         if time.monotonic() > self._looked + _SECONDS_BETWEEN_LOOKS:

@@ -59,6 +59,7 @@ def leave_a_reference_in_a_cycle(*arguments):
 
 moments, cycles, record, before = [], [], Recorder.record, settings()
 Recorder.record = leave_a_reference_in_a_cycle
+ray.cancel = lambda *_, **__: os._exit(1)  # As it does when it races with the task's reply.
 collect_garbage_at_the_worst_moment()
 orthoray.embed(model, [["Yes"]], 1, weights="random")
 assert_unchanged()
