@@ -30,8 +30,7 @@ def on_each_gpu_node(function: Callable[[], Any], wait: float) -> Iterator[Any]:
     for call, name in calls.items():
         try:
             yield ray.get(call, timeout=0)
-        except ray.exceptions.GetTimeoutError:
-            ray.cancel(call)
+        except ray.exceptions.GetTimeoutError:  # The call is dropped when the driver leaves.
             yield RunError(f"{name} had no free GPU for {duration(wait)} (--wait)")
         except ray.exceptions.RayError as error:
             yield RunError(f"{name}: {first_line(getattr(error, 'cause', error))}")
