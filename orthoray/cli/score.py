@@ -63,7 +63,7 @@ def score(
         load_plugin(own)
     for file in files[1:]:
         read_conllu(file)  # A fault in any is said before the model runs.
-    found = {}
+    found, remarks = {}, {}
     for file in files:
         found[str(file)] = scores = score_file(
             loaded,
@@ -78,6 +78,7 @@ def score(
             allow_unknown=allow_unknown,
         )
         remark = {"other_model": scores.other_model} if scores.other_model else {}
+        remarks[str(file)] = remark
         if as_json:
             print(json.dumps({"file": str(file), **scores.scores, **remark}), flush=True)
         else:
@@ -87,7 +88,10 @@ def score(
                 print(f"{scores.other_model}.")
     if folder is not None:
         for name, columns in _FIRST_COLUMNS.items():
-            tables = {file: getattr(scores, name) for file, scores in found.items()}
+            tables = {
+                file: getattr(scores, name).assign(**remarks[file])
+                for file, scores in found.items()
+            }
             rows = pd.concat(tables, names=["file"]).reset_index("file")
-            content = spreadsheet_csv(rows.assign(**remark))
+            content = spreadsheet_csv(rows)
             folder.write(folder.root / f"{name}.csv", content, table_starting_with(columns))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ import torch
 import transformers
 
 import orthoray
+import orthoray.api.scoring
 from orthoray.api.probed_model import ModelChoice, model_of
 from orthoray.embeddings.checkpoint import find_checkpoint
 from orthoray.embeddings.model import CachedModel
@@ -68,6 +70,18 @@ def test_an_overwritten_model_is_refused_or_named_in_the_result(command, run, tm
     tables = list(tmp_path.glob("out/*.csv"))
     assert len(tables) == {"score": 2, "parse": 0, "erase": 1}[command]
     assert all(pd.read_csv(table)["other_model"].notna().all() for table in tables)
+
+
+def test_each_file_of_a_table_has_its_own_remark(run, tmp_path, monkeypatch):
+    """An older probe's pieces may have changed for one file's words, and not for another's."""
+    remarks, score_file = iter(["another model", None]), orthoray.api.scoring.score_file
+    monkeypatch.setattr(
+        "orthoray.api.scoring.score_file",
+        lambda *args, **options: replace(score_file(*args, **options), other_model=next(remarks)),
+    )
+    assert run("score", shutil.copy(tmp_path / "text.conllu", tmp_path / "more.conllu"))[0] == 0
+    table = pd.read_csv(tmp_path / "out/sentences.csv")
+    assert table["other_model"].notna().equals(table["file"] == table["file"].iloc[0])
 
 
 def test_repeats_leave_an_erasure_alone(run, tmp_path):
