@@ -73,10 +73,15 @@ def save_only(patch, *figures):
     )
 
 
+def database_uri(folder):
+    from orthoray.output.derived import DATABASE
+    from orthoray.report.database import uri_of
+
+    return uri_of(folder / DATABASE)
+
+
 def mlflow_runs(folder):
     from mlflow import MlflowClient
-
-    from orthoray.report.tracking import database_uri
 
     client = MlflowClient(database_uri(folder))
     return client.search_runs([e.experiment_id for e in client.search_experiments()])

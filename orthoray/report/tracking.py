@@ -15,7 +15,6 @@ from typing import Any
 
 import pandas as pd
 
-from orthoray.output.derived import DATABASE
 from orthoray.output.folder import ARTIFACTS, OutputFolder
 from orthoray.output.results import CELL, MEASURE
 from orthoray.report.analysis import Analysis
@@ -45,10 +44,6 @@ def metric_name(objective: str, split: str, metric: str) -> str:
 def _short_name(objective: str, statistic: str) -> str:
     """Return a name for an objective's main score. The UI cuts long names at their end."""
     return f"{_SHORT[statistic]}{objective}"
-
-
-def database_uri(folder: Path) -> str:
-    return uri_of(folder / DATABASE)
 
 
 def preload() -> None:

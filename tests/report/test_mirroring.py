@@ -11,8 +11,8 @@ from orthoray.output.folder import OutputFolder
 from orthoray.report.background import refreshing
 from orthoray.report.database import empty_database
 from orthoray.report.run_stores import DatabaseStore, NewRun, ServerStore
-from orthoray.report.tracking import MlflowClient, database_uri
-from tests.helpers import wait_for
+from orthoray.report.tracking import MlflowClient
+from tests.helpers import database_uri, wait_for
 
 TIMES = ["start_time", "end_time", "timestamp"]
 

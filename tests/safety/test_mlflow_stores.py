@@ -11,8 +11,8 @@ import pytest
 
 from orthoray.output.folder import OutputFolder
 from orthoray.report.publishing import publish
-from orthoray.report.tracking import MlflowClient, database_uri
-from tests.helpers import ROOT, free_port
+from orthoray.report.tracking import MlflowClient
+from tests.helpers import ROOT, database_uri, free_port
 from tests.safety.folders import mine, plant_modules, state_of
 
 pytestmark = pytest.mark.usefixtures("no_figures")
