@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from orthoray.api.subspaces import subspace_similarity
     from orthoray.api.tensors import fit, score
     from orthoray.corpus.sentence import Sentence
-    from orthoray.output.results import Results
     from orthoray.probes.probe import Probe
+    from orthoray.results.results import Results
     from orthoray.structures.registry import Context, Structure, register_structure
     from orthoray.support.errors import InputError, RunError
 
@@ -27,7 +27,7 @@ _MODULES = {
     "api.subspaces": ["subspace_similarity"],
     "api.tensors": ["fit", "score"],
     "corpus.sentence": ["Sentence"],
-    "output.results": ["Results"],
+    "results.results": ["Results"],
     "probes.probe": ["Probe"],
     "structures.registry": ["Context", "Structure", "register_structure"],
     "support.errors": ["InputError", "RunError"],

@@ -12,7 +12,7 @@ import numpy as np
 from orthoray.evaluation.intervals import intervals
 from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.output import sentence_files
-from orthoray.report.analysis import METRIC_NAMES
+from orthoray.results.analysis import METRIC_NAMES
 from scripts.reproduction.tables import markdown
 
 SIZES = 2, 5, 10, 30, 100, 400, 2000

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from orthoray.job.inputs import Model
+from orthoray.job.models import Model
 from orthoray.job.schema import Entry, Job, Options, Search
 
 

@@ -16,14 +16,14 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Arc
 
 import orthoray
+from orthoray.api.publishing import publish
 from orthoray.evaluation.trees import spanning_tree
 from orthoray.output.folder import OutputFolder
 from orthoray.report import findings, languages
-from orthoray.report.analysis import METRIC_NAMES, Analysis
 from orthoray.report.plotting import COLOURS
-from orthoray.report.publishing import publish
 from orthoray.report.table import interval_text
 from orthoray.report.tables import all_tables
+from orthoray.results.analysis import METRIC_NAMES, Analysis
 from scripts.places import fill
 
 DOCS = Path(__file__).parents[1] / "docs"

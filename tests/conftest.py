@@ -137,7 +137,7 @@ def cluster(isolated):
 def train(cluster):
     """`orthoray.run` without the report, which takes longer than a tiny job."""
     from orthoray.api import running
-    from orthoray.output.results import collect
+    from orthoray.results.results import collect
 
     def train(*arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
@@ -152,7 +152,7 @@ def train(cluster):
 def no_mlflow(monkeypatch):
     """For tests of other things: mirroring takes longer than a tiny job."""
     mirror = SimpleNamespace(sync=lambda *_: None, runs_page=lambda: "/")
-    monkeypatch.setattr("orthoray.report.tracking.Mirror", lambda *_: mirror)
+    monkeypatch.setattr("orthoray.tracking.mirror.Mirror", lambda *_: mirror)
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def save_only(patch, *figures):
 
 def database_uri(folder):
     from orthoray.output.derived import DATABASE
-    from orthoray.report.database import uri_of
+    from orthoray.tracking.database import uri_of
 
     return uri_of(folder / DATABASE)
 

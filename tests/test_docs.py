@@ -70,9 +70,7 @@ def test_python_examples(checkout):
 
 def test_commands(checkout, cli, wordnet, no_mlflow, no_figures, monkeypatch):
     served = []
-    monkeypatch.setattr(
-        "orthoray.report.ui.serve", lambda *a: served.append(a)
-    )  # See test_browser.
+    monkeypatch.setattr("orthoray.api.ui.serve", lambda *a: served.append(a))  # See test_browser.
     commands = [shlex.split(line) for block in blocks("sh") for line in block.splitlines()]
     for program, *arguments in sorted(commands, key=lambda words: words[1] != "run"):
         expanded = [name for word in arguments for name in glob.glob(word) or [word]]

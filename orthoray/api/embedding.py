@@ -14,7 +14,7 @@ from orthoray.embeddings.checkpoint import open_checkpoint
 from orthoray.embeddings.extraction import Extractor, compact
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import ModelOptions, Vectors
-from orthoray.job.inputs import Precision
+from orthoray.job.models import Precision
 from orthoray.job.schema import Weights
 from orthoray.plan.execution import Device
 from orthoray.support.devices import why_unusable

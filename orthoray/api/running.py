@@ -5,12 +5,13 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from importlib import import_module
 
+from orthoray.api.publishing import publish
+from orthoray.api.refreshing import preload, refreshing
 from orthoray.embeddings.housekeeping import in_use
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import VectorSource
 from orthoray.job.loading import load_job
 from orthoray.output.folder import OutputFolder, refuse_temporary
-from orthoray.output.results import Results
 from orthoray.plan.baselines import save_baselines
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.description import describe, input_notes, trial_count
@@ -22,9 +23,8 @@ from orthoray.plan.planning import plan_job
 from orthoray.plan.record import job_record
 from orthoray.plan.state import JobState
 from orthoray.plan.versions import keeping_finished_cells
-from orthoray.report.analysis import Analysis
-from orthoray.report.background import preload, refreshing
-from orthoray.report.publishing import publish
+from orthoray.results.analysis import Analysis
+from orthoray.results.results import Results
 from orthoray.support.errors import InputError
 from orthoray.support.files import AnyPath, cache_root
 from orthoray.support.progress import say

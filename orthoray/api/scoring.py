@@ -17,6 +17,7 @@ from orthoray.api.probed_model import ModelChoice, check_known_words, model_of
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.sentence import Sentence
 from orthoray.corpus.split_files import split_of
+from orthoray.datasets.targets import Targets, needs_wordnet
 from orthoray.embeddings.cache import DamagedCacheError, Entry
 from orthoray.embeddings.folders import weight_files
 from orthoray.embeddings.source import Vectors
@@ -27,7 +28,6 @@ from orthoray.evaluation.scores import Scores, score_all
 from orthoray.evaluation.sentence_scores import ACCURACIES, SentenceScores, first_copies
 from orthoray.plan.baselines import score_baselines
 from orthoray.plan.execution import Device
-from orthoray.plan.targets import Targets, needs_wordnet
 from orthoray.probes.probe import Probe
 from orthoray.structures import registry
 from orthoray.structures.open_wordnet import OpenWordnet

@@ -10,8 +10,8 @@ Folder = Annotated[Path, Argument(metavar="DIR", help="A job's output folder.")]
 
 def report(folder: Folder) -> None:
     """Draw the report again from the finished trials, and rebuild MLflow."""
+    from orthoray.api.publishing import publish
     from orthoray.output.folder import OutputFolder
-    from orthoray.report.publishing import publish
     from orthoray.report.terminal import print_summary
 
     print_summary(publish(OutputFolder(folder), force=True))
@@ -23,7 +23,7 @@ def ui(
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Show the results in MLflow."""
+    from orthoray.api.ui import serve
     from orthoray.output.folder import OutputFolder
-    from orthoray.report.ui import serve
 
     serve(OutputFolder(folder), port, browser)

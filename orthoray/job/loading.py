@@ -11,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 
 from orthoray.corpus.releases import RELEASE
 from orthoray.job.document import Document, Place
-from orthoray.job.inputs import Model, SplitFiles
+from orthoray.job.models import Model
 from orthoray.job.schema import Entry, Job, Options, Search
+from orthoray.job.treebanks import SplitFiles
 from orthoray.structures import plugins
 from orthoray.support.errors import InputError, unknown
 from orthoray.support.model_names import is_folder_name

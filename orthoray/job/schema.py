@@ -17,23 +17,21 @@ from orthoray.job.fields import (
     one_of,
     tagged,
 )
-from orthoray.job.inputs import (
+from orthoray.job.models import (
     Dtype,
     Gpus,
     Language,
     Model,
     Models,
-    Name,
     Revision,
     Series,
     Step,
-    Treebanks,
-    TreebankSource,
     model_name,
-    treebank_name,
 )
+from orthoray.job.names import Name
 from orthoray.job.presets import PRESETS
 from orthoray.job.series import SeriesPoint, series_points
+from orthoray.job.treebanks import Treebanks, TreebankSource, treebank_name
 from orthoray.probes import settings
 from orthoray.probes.settings import PAPER_LAMBDA_O, Kind, Norm, Penalty, Solver, Strength
 from orthoray.structures import registry

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from orthoray.job.inputs import STEP, Model
+from orthoray.job.models import STEP, Model
 
 _TOKENS_SEEN = re.compile(r"(?i)tokens[-_]?[0-9.]+[kmbt]?")
 _NOT_OPTIONS = {"model", "revision", "vectors", "series", "step", "gpus"}

@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from orthoray.job.inputs import model_name, treebank_name
+from orthoray.job.models import model_name
+from orthoray.job.treebanks import treebank_name
 from orthoray.output.records import JobRecord
 
 

@@ -1,8 +1,8 @@
 """The baselines of a plan's treebanks. They need no model, so the driver scores them itself."""
 
+from orthoray.datasets.targets import Targets
 from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.plan.state import JobState
-from orthoray.plan.targets import Targets
 from orthoray.structures import position
 from orthoray.structures.cache import digest_arrays
 from orthoray.structures.registry import structure_of

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from orthoray.datasets.dataset import Dataset
 from orthoray.plan.cards import Card, card_to_price, cards_needed
 from orthoray.plan.costs import CostEstimate
-from orthoray.plan.datasets import Dataset
 from orthoray.plan.gpu_timing import gpu_estimate
 from orthoray.plan.model_checks import unknown_word_notes
 from orthoray.plan.planning import Plan

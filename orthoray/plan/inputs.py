@@ -11,8 +11,8 @@ from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import ModelOptions, VectorSource
 from orthoray.embeddings.stored import StoredVectors
 from orthoray.job.expansion import entry_options
-from orthoray.job.inputs import Model
 from orthoray.job.loading import JobFile
+from orthoray.job.models import Model
 from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.support.errors import InputError, unknown
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 
+from orthoray.datasets.dataset import Dataset
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import VectorSource
 from orthoray.embeddings.unknown import UnknownWords
 from orthoray.job.loading import JobFile
-from orthoray.plan.datasets import Dataset
 
 FIRST_STEPS = 16
 """Up to this step a run may not have moved: its rate starts at 0, and it skips overflows."""

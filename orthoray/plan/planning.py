@@ -6,14 +6,14 @@ from itertools import combinations
 from typing import NamedTuple
 
 from orthoray.corpus.sentence import Sentence
+from orthoray.datasets.dataset import Dataset, TrainingSet
+from orthoray.datasets.targets import Targets
 from orthoray.embeddings.stored import StoredVectors
 from orthoray.job.expansion import Request, Requests, expand
 from orthoray.job.loading import JobFile
-from orthoray.plan.datasets import Dataset, TrainingSet
 from orthoray.plan.held_out import HeldOut
 from orthoray.plan.inputs import Inputs, naming
 from orthoray.plan.model_checks import check_known_words, equal_steps
-from orthoray.plan.targets import Targets
 from orthoray.plan.training_sets import TrainingSets
 from orthoray.plan.trials import SOLVER_VERSIONS, Adaptation, Pair, Search, Trial
 from orthoray.probes.settings import Settings

@@ -7,6 +7,7 @@ import numpy as np
 
 from orthoray import __version__
 from orthoray.corpus.sentence import Sentence
+from orthoray.datasets.dataset import Dataset
 from orthoray.embeddings.source import VectorSource
 from orthoray.evaluation.sentence_scores import first_copies
 from orthoray.job.series import SeriesPoint
@@ -18,7 +19,6 @@ from orthoray.output.records import (
     TrialRecord,
 )
 from orthoray.plan.baselines import baseline_key
-from orthoray.plan.datasets import Dataset
 from orthoray.plan.state import JobState
 from orthoray.plan.trials import Search, Trial
 from orthoray.structures.lexical import coverage

@@ -7,8 +7,8 @@ structure is a control. The stored scores show both.
 from collections import Counter
 from collections.abc import Iterator
 
+from orthoray.datasets.dataset import Dataset
 from orthoray.output.sentence_files import part_name
-from orthoray.plan.datasets import Dataset
 from orthoray.plan.state import JobState
 from orthoray.plan.trials import Trial
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
+from orthoray.datasets.dataset import Dataset, TrainingSet
 from orthoray.output.folder import OutputFolder
 from orthoray.output.records import ScoresRecord
-from orthoray.plan.datasets import Dataset, TrainingSet
 from orthoray.plan.goals import CandidateScore, final_score, winner
 from orthoray.plan.planning import Plan
 from orthoray.plan.trials import Pair, Search, Transfer, Trial

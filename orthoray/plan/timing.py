@@ -5,8 +5,8 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from orthoray.datasets.dataset import TrainingSet
 from orthoray.plan.costs import CostEstimate
-from orthoray.plan.datasets import TrainingSet
 from orthoray.plan.trials import Trial
 from orthoray.probes.recipe import ADAPTING, LEADING_AXES, WIDEST_EXACT, Shape, columns
 

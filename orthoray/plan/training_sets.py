@@ -3,8 +3,8 @@
 from collections import defaultdict
 from functools import cache
 
+from orthoray.datasets.dataset import Dataset, TrainingSet
 from orthoray.job.expansion import Request
-from orthoray.plan.datasets import Dataset, TrainingSet
 from orthoray.plan.held_out import HeldOut
 
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import NamedTuple, cast
 
 from orthoray import __version__
+from orthoray.datasets.dataset import Dataset, TrainingSet
 from orthoray.embeddings.stored import StoredVectors
 from orthoray.job import schema
 from orthoray.job.presets import preset_of
-from orthoray.plan.datasets import Dataset, TrainingSet
 from orthoray.probes.settings import Origin, Settings
 from orthoray.structures.objective import Objective
 from orthoray.support.files import digest

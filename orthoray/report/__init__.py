@@ -1,1 +1,1 @@
-"""Tables, figures, report.html and MLflow, all made from the output folder."""
+"""Tables, figures and report.html, all made from the output folder."""

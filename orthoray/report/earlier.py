@@ -9,7 +9,7 @@ import pandas as pd
 from orthoray.output.derived import DerivedFiles
 from orthoray.output.folder import OutputFolder
 from orthoray.output.records import JobRecord
-from orthoray.output.results import Results
+from orthoray.results.results import Results
 from orthoray.support.files import digest, file_digest
 from orthoray.support.ownership import never
 from orthoray.support.progress import say

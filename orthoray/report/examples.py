@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from orthoray.output.folder import OutputFolder
-from orthoray.report.analysis import Analysis, once, shortened
+from orthoray.results.analysis import Analysis, once, shortened
 from orthoray.structures.objective import DISTANCE, TREE_DEPTH, TREE_LABEL, Objective
 
 _MOST_LAYERS, _MOST_CELLS = 4, 12

@@ -11,7 +11,6 @@ from orthoray.output.folder import OutputFolder
 from orthoray.probes.card import read_card
 from orthoray.probes.probe import SELECTED, Probe
 from orthoray.report import languages, models, relations, similarity
-from orthoray.report.analysis import Analysis
 from orthoray.report.examples import joint_cells_left_out, shown_joint_cells
 from orthoray.report.plotting import (
     COLOURS,
@@ -24,6 +23,7 @@ from orthoray.report.plotting import (
     panels_left_out,
     style_of,
 )
+from orthoray.results.analysis import Analysis
 
 _BIN = 10
 _MOST_CURVES = 16

@@ -7,11 +7,11 @@ import pandas as pd
 from orthoray.evaluation.intervals import SIGNIFICANCE
 from orthoray.output.records import MANY_UNKNOWN
 from orthoray.report import languages
-from orthoray.report.analysis import METRIC_NAMES, Analysis, Row, baseline_title
-from orthoray.report.comparisons import comparisons, contenders
 from orthoray.report.examples import shown_joint_cells
 from orthoray.report.models import equal_steps
 from orthoray.report.table import digits_of, interval_text, mean_and_std
+from orthoray.results.analysis import METRIC_NAMES, Analysis, Row, baseline_title
+from orthoray.results.comparisons import comparisons, contenders
 from orthoray.structures.objective import Objective
 
 

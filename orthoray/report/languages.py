@@ -13,8 +13,6 @@ from orthoray.evaluation.intervals import (
     mean_interval,
     resampled,
 )
-from orthoray.report.analysis import METRIC_NAMES, Analysis, baseline_title, joined, shortened
-from orthoray.report.comparisons import comparisons, contenders
 from orthoray.report.models import p_text
 from orthoray.report.plotting import (
     MOST_PANELS,
@@ -30,6 +28,8 @@ from orthoray.report.plotting import (
     style_of,
 )
 from orthoray.report.table import Table, baseline_cells, cells_of, digits_of, interval_text
+from orthoray.results.analysis import METRIC_NAMES, Analysis, baseline_title, joined, shortened
+from orthoray.results.comparisons import comparisons, contenders
 
 _CAVEAT = (
     " A rotation each is nearly as free as a probe each, so matching those is weak evidence of one "

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from orthoray.report.analysis import METRIC_NAMES, Analysis, baseline_title, joined
-from orthoray.report.comparisons import comparisons, contenders
 from orthoray.report.plotting import (
     COLOURS,
     Plot,
@@ -20,6 +18,8 @@ from orthoray.report.plotting import (
     panels_left_out,
 )
 from orthoray.report.table import Table, baseline_cells, cells_of, digits_of, interval_text
+from orthoray.results.analysis import METRIC_NAMES, Analysis, baseline_title, joined
+from orthoray.results.comparisons import comparisons, contenders
 
 _MOST_TESTS = 40
 _SHORT_LABEL, _LABEL_LINE = 32, 56

@@ -11,15 +11,15 @@ from matplotlib.figure import Figure
 
 from orthoray.output.derived import DerivedFiles
 from orthoray.output.folder import OutputFolder
-from orthoray.report.analysis import Analysis
 from orthoray.report.arcs import draw_tree
-from orthoray.report.comparisons import comparisons
 from orthoray.report.examples import examples
 from orthoray.report.figures import all_plots
 from orthoray.report.findings import cautions, findings
 from orthoray.report.lettering import choose_fonts
 from orthoray.report.similarity import similarities
 from orthoray.report.table import Table
+from orthoray.results.analysis import Analysis
+from orthoray.results.comparisons import comparisons
 
 _SUFFIXES = "pdf", "png"
 _METADATA = {"pdf": {"CreationDate": None}, "png": {}}

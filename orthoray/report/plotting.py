@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
-from orthoray.report.analysis import METRIC_NAMES, baseline_title, shortened
+from orthoray.results.analysis import METRIC_NAMES, baseline_title, shortened
 
 if TYPE_CHECKING:  # matplotlib takes a second to import, and a run may have nothing to draw.
     from matplotlib.axes import Axes

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from orthoray.evaluation.breakdown import breakdown, confusions
-from orthoray.report.analysis import Analysis, joined, once, shortened
-from orthoray.report.comparisons import contenders
 from orthoray.report.models import series_names
 from orthoray.report.plotting import MOST_PANELS, Plot, add_legend, in_legend, new_panels, style_of
 from orthoray.report.table import Table
+from orthoray.results.analysis import Analysis, joined, once, shortened
+from orthoray.results.comparisons import contenders
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

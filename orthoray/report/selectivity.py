@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from orthoray.job.presets import PAPER_OBJECTIVES
-from orthoray.report.analysis import Analysis, joined
 from orthoray.report.table import digits_of
+from orthoray.results.analysis import Analysis, joined
 from orthoray.structures.objective import readout_of
 
 PAPER_ROW = "selectivity"

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from orthoray.output.folder import OutputFolder
-from orthoray.report.analysis import Analysis, Row, joined, once, shortened
 from orthoray.report.earlier import earlier_table
 from orthoray.report.plotting import (
     MOST_PANELS,
@@ -20,6 +19,7 @@ from orthoray.report.plotting import (
     new_panels,
     style_of,
 )
+from orthoray.results.analysis import Analysis, Row, joined, once, shortened
 
 _IDENTITY = ["model", "probe", "objectives", "objective", "trained_on", "layer", "seed"]
 _PARTNERS = {

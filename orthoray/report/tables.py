@@ -7,7 +7,9 @@ import pandas as pd
 from orthoray.job.presets import in_order
 from orthoray.probes.settings import is_penalised
 from orthoray.report import languages, models, relations, selectivity
-from orthoray.report.analysis import (
+from orthoray.report.examples import examples, joint_cells_left_out, shown_joint_cells
+from orthoray.report.table import Table, baseline_cells, cells_of
+from orthoray.results.analysis import (
     METRIC_NAMES,
     Analysis,
     baseline_title,
@@ -15,8 +17,6 @@ from orthoray.report.analysis import (
     p_value,
     qualifier,
 )
-from orthoray.report.examples import examples, joint_cells_left_out, shown_joint_cells
-from orthoray.report.table import Table, baseline_cells, cells_of
 from orthoray.structures.objective import TREE_DEPTH, TREE_DISTANCE, TREE_LABEL
 
 _ON_DEV = "at the layer that is best on dev"

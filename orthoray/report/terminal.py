@@ -11,12 +11,12 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from orthoray.evaluation.sentence_scores import counts_every_length
-from orthoray.report.analysis import METRIC_NAMES, Analysis, every_length_note
 from orthoray.report.findings import cautions
 from orthoray.report.languages import language_tables
 from orthoray.report.models import comparison_table
 from orthoray.report.table import digits_of, interval_text
 from orthoray.report.tables import best_layers
+from orthoray.results.analysis import METRIC_NAMES, Analysis, every_length_note
 
 
 def print_summary(analysis: Analysis) -> None:

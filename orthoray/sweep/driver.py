@@ -6,8 +6,8 @@ from functools import partial
 from itertools import chain, filterfalse
 from typing import Any
 
+from orthoray.datasets.dataset import Dataset
 from orthoray.plan.costs import CostEstimate
-from orthoray.plan.datasets import Dataset
 from orthoray.plan.stacking import side_by_side, stacks
 from orthoray.plan.state import LayerWork
 from orthoray.plan.timing import trial_flops

@@ -9,10 +9,10 @@ from typing import Any
 
 import ray
 
+from orthoray.datasets.dataset import Dataset
 from orthoray.embeddings.cache import DamagedCacheError
 from orthoray.embeddings.source import Vectors
 from orthoray.plan.costs import CostEstimate
-from orthoray.plan.datasets import Dataset
 from orthoray.plan.state import LayerWork
 from orthoray.probes.settings import Settings
 from orthoray.support.progress import say

@@ -14,6 +14,7 @@ import ray
 import torch
 from threadpoolctl import threadpool_limits
 
+from orthoray.datasets.corpus import Corpus
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.extraction import Extractor, compact
 from orthoray.embeddings.folders import Folders
@@ -22,7 +23,6 @@ from orthoray.embeddings.source import ModelOptions, Vectors
 from orthoray.embeddings.states import Traits
 from orthoray.evaluation.parsing import separate_uas
 from orthoray.output.sentence_files import BySplit
-from orthoray.plan.corpus import Corpus
 from orthoray.plan.stacking import even_parts
 from orthoray.plan.trials import UNSEEN
 from orthoray.probes.data import shared_tensor

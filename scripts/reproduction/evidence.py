@@ -7,8 +7,8 @@ import pandas as pd
 
 from orthoray.job.presets import preset_of
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import collect
-from orthoray.report.analysis import Analysis
+from orthoray.results.analysis import Analysis
+from orthoray.results.results import collect
 from orthoray.structures.objective import Objective, readout_of
 
 HERE = Path(__file__).parents[2] / "docs/reproduction"

@@ -8,11 +8,11 @@ from tests.helpers import ROOT, without_ray
 SCRIPT = """
 import faulthandler, gc, logging, os, signal, sys, threading, time
 import huggingface_hub, psutil, ray, ray.tune, torch, transformers
-import orthoray, orthoray.api.running, orthoray.report.publishing
+import orthoray, orthoray.api.running, orthoray.api.publishing
 from orthoray.sweep.recorder import Recorder
 
 job, out, model = sys.argv[1:]
-orthoray.api.running.preload = orthoray.report.publishing._draw = lambda *_: None
+orthoray.api.running.preload = orthoray.api.publishing._draw = lambda *_: None
 
 
 def settings():

@@ -12,9 +12,9 @@ import pytest
 import orthoray
 from orthoray.api.running import open_job
 from orthoray.corpus.treebank import load_treebank
-from orthoray.report.analysis import Analysis
 from orthoray.report.findings import cautions, findings
 from orthoray.report.models import comparison_figure, training_steps
+from orthoray.results.analysis import Analysis
 from orthoray.structures import registry
 from tests.helpers import mlflow_runs
 from tests.tiny import build_model

@@ -12,8 +12,8 @@ import orthoray
 from orthoray.api.running import open_job
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.reader import read_conllu
-from orthoray.report.analysis import Analysis
 from orthoray.report.languages import language_tables
+from orthoray.results.analysis import Analysis
 from tests.helpers import dates, save_only
 
 JOB = """
@@ -47,7 +47,7 @@ def study(cluster, models, tmp_path_factory):
     (folder / "job.yaml").write_text(JOB.format(model=models["bert"]))
     mirror = SimpleNamespace(sync=lambda *_: None, runs_page=lambda: "/")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("orthoray.report.tracking.Mirror", lambda *_: mirror)
+        patch.setattr("orthoray.tracking.mirror.Mirror", lambda *_: mirror)
         save_only(patch, "transfer_1", "adapting")
         return orthoray.run(folder / "job.yaml", folder / "out")
 

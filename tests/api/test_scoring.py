@@ -13,7 +13,7 @@ from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.treebank import load_treebank
 from orthoray.probes.settings import Settings
 from orthoray.report import similarity
-from orthoray.report.analysis import Analysis
+from orthoray.results.analysis import Analysis
 
 
 @pytest.fixture

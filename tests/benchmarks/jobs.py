@@ -15,11 +15,11 @@ import yaml
 from orthoray.api.running import open_job
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import collect
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.execution import Execution
 from orthoray.plan.timing import job_seconds
-from orthoray.report.analysis import Analysis
+from orthoray.results.analysis import Analysis
+from orthoray.results.results import collect
 from scripts.reproduction.evidence import summary
 from tests.helpers import ROOT
 from tests.tiny import LAYERS, build_model

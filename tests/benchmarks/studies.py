@@ -9,13 +9,13 @@ import yaml
 
 from orthoray.api.running import open_job
 from orthoray.corpus.grammar import generate_conllu
-from orthoray.output import results
 from orthoray.output.folder import OutputFolder
 from orthoray.plan.baselines import score_baselines
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import principal_axes
-from orthoray.report.analysis import Analysis
-from orthoray.report.comparisons import comparisons
+from orthoray.results import results
+from orthoray.results.analysis import Analysis
+from orthoray.results.comparisons import comparisons
 from orthoray.sweep.stacks import TrialData, run_stack
 from tests.benchmarks.jobs import QUICK, growth, watch
 from tests.benchmarks.solvers import load_layer

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import orthoray
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import collect
 from orthoray.report.figures import by_layer
+from orthoray.results.results import collect
 from orthoray.support.documents import read_json
 from tests.helpers import mlflow_runs, numbers, write_json
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from orthoray.api.running import open_job
-from orthoray.plan import targets
+from orthoray.datasets import targets
 from orthoray.structures import cache as gold_cache
 from orthoray.structures import dependency, registry
 from orthoray.structures import wordnet as wordnet_module

@@ -10,9 +10,9 @@ import tarfile
 from pathlib import Path
 
 import orthoray
+from orthoray.api.publishing import publish
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.output.folder import OutputFolder
-from orthoray.report.publishing import publish
 from tests.tiny import build_model
 
 HEAD = "model: ./model\ntreebank: generated.conllu\nlayers: [2]\nseeds: 2\nprobes:\n"

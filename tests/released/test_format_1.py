@@ -12,7 +12,7 @@ from orthoray.corpus.treebank import load_treebank
 from orthoray.embeddings.cache import Entry
 from orthoray.evaluation.scores import score
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import collect
+from orthoray.results.results import collect
 from tests.helpers import dates, mlflow_runs, numbers, save_only, splits_of
 
 TRIALS = """

@@ -14,7 +14,7 @@ from orthoray.api.running import open_job
 from orthoray.corpus.reader import read_conllu
 from orthoray.embeddings import cache
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import collect
+from orthoray.results.results import collect
 from tests.helpers import dates, mlflow_runs, numbers
 
 TRIALS = {"languages": 5, "models": 15}

@@ -6,8 +6,8 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from orthoray.report.analysis import Analysis
 from orthoray.report.table import mean_and_std
+from orthoray.results.analysis import Analysis
 from tests.helpers import ROOT, free_port
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -13,12 +13,12 @@ import orthoray
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.reader import read_conllu
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import collect
-from orthoray.report.analysis import Analysis
-from orthoray.report.comparisons import comparisons
 from orthoray.report.figures import all_plots
 from orthoray.report.findings import cautions, findings
 from orthoray.report.tables import all_tables
+from orthoray.results.analysis import Analysis
+from orthoray.results.comparisons import comparisons
+from orthoray.results.results import collect
 
 MODELS = {"word order": "bert", "_gpt2": "gpt2"}
 SHOWN = {"word order": "word order (model)", "_gpt2": "_gpt2"}

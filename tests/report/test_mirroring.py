@@ -7,11 +7,11 @@ from contextlib import closing
 import pandas as pd
 import psutil
 
+from orthoray.api.refreshing import refreshing
 from orthoray.output.folder import OutputFolder
-from orthoray.report.background import refreshing
-from orthoray.report.database import empty_database
-from orthoray.report.run_stores import DatabaseStore, NewRun, ServerStore
-from orthoray.report.tracking import MlflowClient
+from orthoray.tracking.database import empty_database
+from orthoray.tracking.mirror import MlflowClient
+from orthoray.tracking.run_stores import DatabaseStore, NewRun, ServerStore
 from tests.helpers import database_uri, wait_for
 
 TIMES = ["start_time", "end_time", "timestamp"]

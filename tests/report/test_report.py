@@ -14,14 +14,14 @@ from scipy import stats
 import orthoray
 from orthoray.job.presets import PAPER_OBJECTIVES
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import collect
-from orthoray.report.analysis import Analysis, p_value
 from orthoray.report.figures import scaling_weights
 from orthoray.report.findings import cautions, findings
 from orthoray.report.page import write_page
 from orthoray.report.table import Table
 from orthoray.report.tables import all_tables, best_layers
-from orthoray.report.tracking import metric_name
+from orthoray.results.analysis import Analysis, p_value
+from orthoray.results.results import collect
+from orthoray.tracking.mirror import metric_name
 from tests.helpers import mlflow_runs
 
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from orthoray.api.publishing import publish
 from orthoray.output.folder import OutputFolder
-from orthoray.report.publishing import publish
 from tests.safety.folders import draw_figures, mine
 
 JOB = """

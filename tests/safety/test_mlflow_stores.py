@@ -9,9 +9,9 @@ from contextlib import closing
 
 import pytest
 
+from orthoray.api.publishing import publish
 from orthoray.output.folder import OutputFolder
-from orthoray.report.publishing import publish
-from orthoray.report.tracking import MlflowClient
+from orthoray.tracking.mirror import MlflowClient
 from tests.helpers import ROOT, database_uri, free_port
 from tests.safety.folders import mine, plant_modules, state_of
 
@@ -46,7 +46,7 @@ def server(study, tmp_path_factory):
 def client(server, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server[0])
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-    monkeypatch.setattr("orthoray.report.publishing.all_tables", lambda _: [])  # Each is an upload.
+    monkeypatch.setattr("orthoray.api.publishing.all_tables", lambda _: [])  # Each is an upload.
     return MlflowClient(server[0])
 
 

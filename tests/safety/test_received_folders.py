@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 import orthoray
+from orthoray.api.refreshing import refreshing
 from orthoray.output.folder import OutputFolder
-from orthoray.report.background import refreshing
 from orthoray.support.files import file_digest
 from tests.helpers import wait_for, write_json
 from tests.safety.folders import link, mine, plant_modules, state_of
@@ -67,7 +67,7 @@ def test_a_stored_name_of_a_table_stays_inside(out, outside, cli, monkeypatch):
     def renamed(analysis):
         return [replace(all_tables(analysis)[0], name="../../outside/thesis")]
 
-    monkeypatch.setattr("orthoray.report.publishing.all_tables", renamed)
+    monkeypatch.setattr("orthoray.api.publishing.all_tables", renamed)
     before = state_of(outside)
     status, _, error = cli("report", out)
     assert (state_of(outside), status, "lies outside" in error) == (before, 2, True)

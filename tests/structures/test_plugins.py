@@ -7,7 +7,7 @@ from orthoray import InputError
 from orthoray.api.running import open_job
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.split_files import split_of
-from orthoray.plan.targets import Targets
+from orthoray.datasets.targets import Targets
 from orthoray.structures import registry
 from tests.studies import SPLITS, sentences, write_study
 

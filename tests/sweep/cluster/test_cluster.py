@@ -14,7 +14,7 @@ from ray.job_submission import JobSubmissionClient
 
 from orthoray.embeddings.folders import Folders
 from orthoray.output.folder import OutputFolder
-from orthoray.output.results import collect
+from orthoray.results.results import collect
 from orthoray.sweep import extraction
 from orthoray.sweep.cluster.local_ray import private_home
 from orthoray.sweep.recorder import Recorder

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from orthoray.corpus.sentence import Sentence
 from orthoray.corpus.treebank import Treebank
+from orthoray.datasets.corpus import Corpus, pooled
+from orthoray.datasets.targets import Targets
 from orthoray.embeddings.source import SplitVectors, Vectors, VectorSource
 from orthoray.job.loading import JobFile
 from orthoray.output.records import SplitCounts
-from orthoray.plan.corpus import Corpus, pooled
-from orthoray.plan.targets import Targets
 from orthoray.probes.recipe import Shape, shape_of
 from orthoray.probes.settings import Settings
 from orthoray.structures.cache import digest_arrays

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from orthoray.output.records import JobRecord, SearchRecord
-from orthoray.output.results import CELL, Results
+from orthoray.results.results import CELL, Results
 
 LAMBDAS = {"lambda_s": "λ_S", "lambda_o": "λ_O"}
 TRIED = "tried"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from orthoray.output.cells import HELD_OUT
-from orthoray.output.results import CELL, Results, summarised
+from orthoray.results.cells import HELD_OUT
+from orthoray.results.results import CELL, Results, summarised
 
 _SCORE = ["trial", "treebank", "split", "objective", "metric"]
 

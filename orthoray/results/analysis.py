@@ -18,9 +18,9 @@ from orthoray.evaluation.sentence_scores import (
     counts_every_length,
 )
 from orthoray.job.presets import PRESETS, in_order, preset_of
-from orthoray.output.results import CELL, DATA, MEASURE, Results, baseline_name
-from orthoray.report.searches import LAMBDAS, TRIED, SearchRoles, with_no_search
-from orthoray.report.shared_sentences import on_shared_sentences, uneven_splits
+from orthoray.results.results import CELL, DATA, MEASURE, Results, baseline_name
+from orthoray.results.searches import LAMBDAS, TRIED, SearchRoles, with_no_search
+from orthoray.results.shared_sentences import on_shared_sentences, uneven_splits
 from orthoray.structures.objective import READOUTS, readout_of
 
 T = TypeVar("T")

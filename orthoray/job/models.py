@@ -1,21 +1,17 @@
-"""A job's models and treebanks, as they are written and as they are named in tables."""
+"""A job's models, as they are written."""
 
 import os
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from orthoray.corpus.reader import conllu_stem
 from orthoray.job.fields import named, tagged
+from orthoray.job.names import as_name, valid_name
+from orthoray.job.treebanks import TreebankSource
 from orthoray.probes.settings import StrictModel
 
-_RESERVED = ("each", "all", "own", "all_but_one", "word_order", "commonest_label")
-_JOINERS = "\u200c\u200d"
 STEP = re.compile(r"(?i)(?:step|checkpoint|ckpt)s?[-_]?([0-9]+)(k\b)?")
 Precision = Literal["float32", "float16", "bfloat16"]
 Dtype = Annotated[
@@ -67,45 +63,6 @@ Gpus = Annotated[
         description="The number of one node's GPUs to spread the model over, if one cannot hold "
         "it. `--dry-run` says how many it needs. It has no effect on CPUs, and renames no trial.",
     ),
-]
-
-
-def _is_mark(character: str) -> bool:
-    """Return whether this is part of a word but no letter, as Hindi's and Tamil's vowel signs."""
-    return unicodedata.category(character) in ("Mn", "Mc") or character in _JOINERS
-
-
-def _name_of(others: str) -> AfterValidator:
-    def check(name: str) -> str:
-        letters = name[:1] + "".join("a" if _is_mark(sign) else sign for sign in name[1:])
-        if not re.fullmatch(rf"\w(?:[\w .@{others}-]{{0,98}}[\w.])?", letters) or name in _RESERVED:
-            raise ValueError(
-                f"{name!r} cannot be a name; use letters, digits, spaces and `.@_-`, and none of "
-                f"the words {', '.join(_RESERVED)}"
-            )
-        return name
-
-    return AfterValidator(check)
-
-
-Name = Annotated[str, _name_of("")]
-
-
-class SplitFiles(StrictModel):
-    train: str | None = None
-    dev: str | None = None
-    test: str
-
-    @model_validator(mode="after")
-    def _no_dev_alone(self) -> Self:
-        if self.dev and not self.train:
-            raise ValueError("has dev but no train; add train, or give test alone for a target")
-        return self
-
-
-TreebankSource = Annotated[
-    Annotated[str, Field(min_length=1), Tag("<path>")] | Annotated[SplitFiles, Tag("<files>")],
-    tagged(files=(dict, SplitFiles), path=object),
 ]
 
 
@@ -170,48 +127,16 @@ class Model(StrictModel):
         )
 
 
-def _as_name(text: str) -> str:
-    text = unicodedata.normalize("NFC", text)
-    marks = "".join(filter(_is_mark, text))
-    name = re.sub(rf"[^\w .@{marks}-]+", "-", text).lstrip(f" .@-{marks}").rstrip(" .@-")
-    name = name[:100].rstrip(" @-") or "unnamed"
-    return f"{name}_" if name in _RESERVED else name
-
-
 def model_name(model: Any) -> str:
     """Return the name of a model that was given none: its hub name, or its folder's."""
     if isinstance(model, dict):
         return "@".join([model_name(model.get("model")), *filter(None, [model.get("revision")])])
     text = str(model or "vectors")
     return (
-        _as_name(Path(text).name)
-        if os.path.isabs(text)
-        else "/".join(map(_as_name, text.split("/")))
+        as_name(Path(text).name) if os.path.isabs(text) else "/".join(map(as_name, text.split("/")))
     )
 
 
-def treebank_name(source: Any) -> str:
-    """Return the name of a treebank that was given none: its release's, folder's or file's."""
-    if isinstance(source, SplitFiles | dict):
-        return _as_name(Path(str(dict(source).get("test"))).parent.name)
-    name = Path(str(source)).name
-    return _as_name(conllu_stem(name) or name)
-
-
-def _by_name(name_of: Callable[[Any], str]) -> BeforeValidator:
-    def keyed(value: object) -> object:
-        if isinstance(value, dict) or value is None:
-            return value
-        items = value if isinstance(value, list | tuple) else [value]
-        names = list(map(name_of, items))
-        for name in (name for name, count in Counter(names).items() if count > 1):
-            raise ValueError(f"two would be named {name}; name them yourself, as `NAME: VALUE`")
-        return dict(zip(names, items, strict=True))
-
-    return BeforeValidator(keyed)
-
-
 Models = Annotated[
-    dict[Annotated[str, _name_of("/")], Model], Field(min_length=1), _by_name(model_name)
+    dict[Annotated[str, valid_name("/")], Model], Field(min_length=1), keyed_by_name(model_name)
 ]
-Treebanks = Annotated[dict[Name, TreebankSource], Field(min_length=1), _by_name(treebank_name)]

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from orthoray.evaluation.intervals import intervals
-from orthoray.output.cells import CellScores, Part
 from orthoray.output.derived import RESULT_FILES, DerivedFiles
 from orthoray.output.folder import OutputFolder, pair_name
 from orthoray.output.records import JobRecord, Rows, ScoresRecord, TrialRecord
 from orthoray.probes.settings import Overlap, is_penalised
+from orthoray.results.cells import CellScores, Part
 from orthoray.structures.objective import LABEL, TREE_DISTANCE, readout_of
 from orthoray.support.errors import InputError, unknown
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orthoray.corpus.sentence import Sentence
+from orthoray.datasets.corpus import Corpus, GoldSplit
 from orthoray.evaluation.sentence_scores import counts_every_length
-from orthoray.plan.corpus import Corpus, GoldSplit
 from orthoray.probes.gold import pack_labels, targets_per_word
 from orthoray.structures import BUILT_IN, lexical
 from orthoray.structures.cache import Gold, GoldCache, digest_arrays

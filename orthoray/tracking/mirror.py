@@ -16,21 +16,21 @@ from typing import Any
 import pandas as pd
 
 from orthoray.output.folder import ARTIFACTS, OutputFolder
-from orthoray.output.results import CELL, MEASURE
-from orthoray.report.analysis import Analysis
-from orthoray.report.database import empty_database, prepared_database, uri_of
-from orthoray.report.experiments import FOLDER, database_experiment, server_experiment
-from orthoray.report.mlflow_settings import mlflow_settings
 from orthoray.report.table import Table
+from orthoray.results.analysis import Analysis
+from orthoray.results.results import CELL, MEASURE
 from orthoray.support.files import digest, file_digest
+from orthoray.tracking.database import empty_database, prepared_database, uri_of
+from orthoray.tracking.experiments import FOLDER, database_experiment, server_experiment
+from orthoray.tracking.settings import mlflow_settings
 
 with (
     mlflow_settings()
 ):  # MLflow decides on telemetry, and sets up its loggers, when it is imported.
     from mlflow import MlflowClient
 
-    from orthoray.report import run_stores
-    from orthoray.report.run_stores import DIGEST, KEY, PARENT, NewRun, StoredRun
+    from orthoray.tracking import run_stores
+    from orthoray.tracking.run_stores import DIGEST, KEY, PARENT, NewRun, StoredRun
 
 _VIEW = "cells"
 _STATISTICS = "mean", "std", "n", "ci_low", "ci_high", "sentences", "baseline"

@@ -18,8 +18,8 @@ from orthoray.evaluation.intervals import (
     resampled,
 )
 from orthoray.evaluation.sentence_scores import SentenceScores
-from orthoray.output.results import DATA, baseline_name
-from orthoray.report.analysis import METRIC_NAMES, SETTINGS, Analysis, Row, joined, once
+from orthoray.results.analysis import METRIC_NAMES, SETTINGS, Analysis, Row, joined, once
+from orthoray.results.results import DATA, baseline_name
 
 FAMILY = ["treebank", "objective", "metric"]
 """Tests that agree in these are corrected for their number together."""

@@ -11,13 +11,13 @@ from contextlib import suppress
 
 import psutil
 
+from orthoray.api.publishing import publish, runs_page, tracking_server
 from orthoray.output.folder import OutputFolder
-from orthoray.report.database import database_of, uri_of
-from orthoray.report.mlflow_settings import mlflow_settings
-from orthoray.report.publishing import publish, runs_page, tracking_server
 from orthoray.support.credentials import masked, masked_addresses
 from orthoray.support.errors import InputError, RunError
 from orthoray.support.ownership import by_name
+from orthoray.tracking.database import database_of, uri_of
+from orthoray.tracking.settings import mlflow_settings
 
 _HOST = "127.0.0.1"
 _QUIET = {

@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from orthoray.output.folder import OutputFolder
-from orthoray.report.mlflow_settings import mlflow_settings
+from orthoray.tracking.settings import mlflow_settings
 
 
 def preload() -> None:
     """Import the report's libraries, which takes seconds, while the driver has time to spare."""
     import_module("orthoray.report.page").preload()
     with suppress(Exception), mlflow_settings():  # `publish` says what is wrong with MLflow.
-        import_module("orthoray.report.tracking").preload()
+        import_module("orthoray.tracking.mirror").preload()
 
 
 @contextmanager

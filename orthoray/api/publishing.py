@@ -8,17 +8,17 @@ from typing import Any
 from orthoray import __version__
 from orthoray.output.derived import RESULT_FILES, STAMP, DerivedFiles
 from orthoray.output.folder import ARTIFACTS, OutputFolder
-from orthoray.output.results import Results, collect
-from orthoray.report.analysis import Analysis
 from orthoray.report.earlier import has_lost_results, keep_earlier_report
-from orthoray.report.mlflow_settings import mlflow_settings
 from orthoray.report.tables import all_tables
+from orthoray.results.analysis import Analysis
+from orthoray.results.results import Results, collect
 from orthoray.support.credentials import masked_addresses
 from orthoray.support.documents import json_text, read_json
 from orthoray.support.errors import first_line
 from orthoray.support.files import digest, file_digest
 from orthoray.support.ownership import by_name
 from orthoray.support.progress import say
+from orthoray.tracking.settings import mlflow_settings
 
 _FORMAT = 1
 
@@ -100,7 +100,7 @@ def _draw(analysis: Analysis, state: str, artifacts_changed: bool) -> None:
     _save_stamp(folder, {"files": names})
     try:
         with mlflow_settings():
-            from orthoray.report.tracking import Mirror
+            from orthoray.tracking.mirror import Mirror
 
             mirror = Mirror(analysis, tracking_server())
             mirror.sync(tables, files, artifacts_changed)

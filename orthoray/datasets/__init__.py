@@ -1,0 +1,1 @@
+"""A treebank with its gold targets and its vectors, in the form that a probe reads."""

@@ -1,0 +1,1 @@
+"""An output folder's trials as tables, and the statistics that compare them."""

@@ -1,0 +1,1 @@
+"""Mirroring an output folder in MLflow."""
