@@ -4,7 +4,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from orthoray.job.models import Model
-from orthoray.job.schema import Entry, Job, Options, Search
+from orthoray.job.schema import Job, Options, ProbeEntry, SearchRange
 
 
 def _default(field: FieldInfo) -> str:
@@ -13,7 +13,7 @@ def _default(field: FieldInfo) -> str:
     if field.default in ((), {}):
         return ""
     value = field.default[0] if isinstance(field.default, tuple) else field.default
-    if isinstance(value, Entry):
+    if isinstance(value, ProbeEntry):
         return f"`{{preset: {value.preset}, objectives: [{', '.join(value.objectives or ())}]}}`"
     return "" if value is None else f"`{value}`"
 
@@ -31,7 +31,7 @@ def _table(model: type[BaseModel]) -> str:
 
 
 def reference() -> str:
-    tables = [_table(model) for model in (Job, Model, Options, Entry, Search)]
+    tables = [_table(model) for model in (Job, Model, Options, ProbeEntry, SearchRange)]
     preface = "Generated from the schema by `make docs`. [Job files](jobs.md) has examples."
     return "\n\n".join(["# Job file reference", preface, *tables]) + "\n"
 

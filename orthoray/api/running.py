@@ -17,6 +17,7 @@ from orthoray.plan.costs import CostEstimate
 from orthoray.plan.description import describe, input_notes, trial_count
 from orthoray.plan.execution import WAIT, Device, Execution
 from orthoray.plan.inputs import naming, open_inputs
+from orthoray.plan.job_data import open_data
 from orthoray.plan.model_checks import equal_steps
 from orthoray.plan.origins import update_origins
 from orthoray.plan.planning import plan_job
@@ -57,10 +58,12 @@ def open_job(
     job: AnyPath, out: AnyPath, overrides: Sequence[str] = (), source: VectorSource | None = None
 ) -> JobState:
     """Check all input and plan the job. A `source` takes the place of the job's models."""
-    file, folder = load_job(job, overrides), OutputFolder(out)
+    file = load_job(job, overrides)
+    folder = OutputFolder(out)
     folder.check_usable()
     refuse_temporary(cache_root().resolve(), "ORTHORAY_CACHE")
-    return keeping_finished_cells(JobState(plan_job(file, open_inputs(file, source)), folder))
+    plan = plan_job(open_data(file, open_inputs(file, source)))
+    return keeping_finished_cells(JobState(plan, folder))
 
 
 def dry_run(state: JobState, execution: Execution) -> None:
@@ -121,7 +124,7 @@ def _with_inspected_models(state: JobState, execution: Execution) -> JobState:
     for name, model in new.items():
         with naming(file, "models", name):
             sources[name] = _inspected(model, costs)
-    plan = plan_job(file, inputs._replace(sources=sources))
+    plan = plan_job(open_data(file, inputs._replace(sources=sources)))
     return keeping_finished_cells(JobState(plan, state.folder))
 
 

@@ -1,5 +1,8 @@
-"""The job file's options. Each is declared once, here or in `probes.settings`; validation and the
-reference page come from these declarations."""
+"""The keys of a job file.
+
+Each is declared once, here or in a file that this one imports. The checks and the reference page
+both come from these declarations.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
@@ -43,7 +46,7 @@ _Strength = Annotated[Strength, BeforeValidator(no_decimal_comma)]
 Weights = Literal["pretrained", "random"]
 
 
-class Search(settings.StrictModel):
+class SearchRange(settings.StrictModel):
     """A log-uniform range of λ, searched under ASHA with the first seed."""
 
     min: float = Field(gt=0, le=1e6, description="The lowest λ.")
@@ -65,9 +68,11 @@ class Search(settings.StrictModel):
         return self
 
 
+Search = SearchRange
 Lambda = Annotated[
-    Annotated[tuple[_Strength, ...], *LIST, Tag("<list>")] | Annotated[Search, Tag("<search>")],
-    tagged(search=(dict, Search), list=object),
+    Annotated[tuple[_Strength, ...], *LIST, Tag("<list>")]
+    | Annotated[SearchRange, Tag("<search>")],
+    tagged(search=(dict, SearchRange), list=object),
 ]
 Layers = Annotated[
     Annotated[Literal["all"], Tag("<all>")]
@@ -94,13 +99,22 @@ def _word_or_list(*words: str) -> BeforeValidator:
 
 def _groups(value: object) -> object:
     value = value["groups"] if isinstance(value, dict) and set(value) == {"groups"} else value
-    if isinstance(value, list | tuple) and all(isinstance(own, list | tuple) for own in value):
+    if isinstance(value, list | tuple) and all(isinstance(item, list | tuple) for item in value):
         return value
     if value not in ("one", "each"):
         raise ValueError("give `one`, `each`, or groups of treebanks such as [[es, fr], [en]]")
     return value
 
 
+def _count_or_all(value: object) -> object:
+    if value == "all":
+        return value
+    if not str(value).isdecimal() or str(value).startswith("0"):
+        raise ValueError(f"give a whole number above 0, without separators, or `all`, not {value}")
+    return int(str(value))
+
+
+SampleSize = Annotated[int | Literal["all"], BeforeValidator(_count_or_all)]
 _Names = Annotated[tuple[Name, ...], *LIST]
 _WORD_OR_LIST = tagged(word=str, list=object)
 _Word = Annotated[str, Tag("<word>")]
@@ -138,22 +152,31 @@ class Options(settings.StrictModel):
     )
     train_on: Annotated[_Treebanks, _word_or_list("each", "all", "all_but_one")] = Field(
         default="each",
-        description="`each`: a probe for each treebank. `all`, or a list: one probe for those "
-        "together. `all_but_one`: a probe for each way of leaving one out.",
+        description="`each` trains a probe for each treebank. `all`, or a list of treebanks, "
+        "trains one probe on them together. `all_but_one` trains a probe for each way of leaving "
+        "one treebank out.",
     )
     rotations: Annotated[_Groups, BeforeValidator(_groups)] = Field(
         default="one",
-        description="Of a probe on several treebanks: `one` for all, one for `each`, or groups "
-        "that share one, as in `[[es, fr], [en]]`. The scaling vectors are always shared.",
+        description="How many rotations a probe on several treebanks has: `one` for all of them, "
+        "one for `each`, or one for each group, as in `[[es, fr], [en]]`. The scaling vectors are "
+        "always shared.",
     )
     test_on: Annotated[_Treebanks, _word_or_list("own", "all")] = Field(
         default="own",
-        description="`own`: the treebanks that a probe is trained on. `all`, or a list: those too.",
+        description="`own` tests a probe on the treebanks that it is trained on. `all`, or a list "
+        "of treebanks, tests it on those as well.",
     )
     adapt: Annotated[tuple[Annotated[int, Field(ge=1)], ...], *LIST] = Field(
         default=(),
-        description="Numbers of sentences. For each, a copy of the rotation is also tuned on so "
-        "many of every unseen treebank under `test_on`.",
+        description="A list of numbers of sentences. For each number, and each unseen treebank "
+        "under `test_on`, a copy of the rotation is tuned on that many of its training sentences.",
+    )
+    sentences: Annotated[tuple[SampleSize, ...], *LIST] = Field(
+        default=("all",),
+        description="How many sentences of each treebank to train on: a number or `all`. A list, "
+        "such as `[30, 300, all]`, gives a learning curve. Each seed draws its own sample, and a "
+        "smaller sample is part of a larger one.",
     )
 
     @property
@@ -161,15 +184,17 @@ class Options(settings.StrictModel):
         return range(self.seeds) if isinstance(self.seeds, int) else self.seeds
 
     @property
-    def search(self) -> Search | None:
-        """The rule of the search over either λ, or over both."""
-        ranges = [value for value in (self.lambda_s, self.lambda_o) if isinstance(value, Search)]
-        if len({(own.trials, own.goal, own.tolerance) for own in ranges}) > 1:
+    def search(self) -> SearchRange | None:
+        """The range that is searched, if either λ has one. Two ranges share their rule."""
+        ranges = [
+            value for value in (self.lambda_s, self.lambda_o) if isinstance(value, SearchRange)
+        ]
+        if len({(search.trials, search.goal, search.tolerance) for search in ranges}) > 1:
             raise ValueError("give both searches one trials, goal and tolerance")
         return ranges[0] if ranges else None
 
 
-class Entry(Options):
+class ProbeEntry(Options):
     """An item under `probes`. A preset or an objective may also stand alone, by its name."""
 
     preset: Annotated[str, one_of("preset", lambda: PRESETS)] | None = Field(
@@ -213,7 +238,8 @@ class Job(Options):
     )
     models: Models | None = Field(
         default=None,
-        description="Several: a list, or `NAME: MODEL`, where a model may be a mapping (below).",
+        description="Several models, as a list or as `NAME: MODEL`. Each may be a mapping with the "
+        "keys of a model, which are listed below.",
     )
     treebank: TreebankSource | None = Field(
         default=None,
@@ -222,7 +248,7 @@ class Job(Options):
         "`UD_English-EWT@2.6`.",
     )
     treebanks: Treebanks | None = Field(
-        default=None, description="Several: a list, or `NAME: TREEBANK`."
+        default=None, description="Several treebanks, as a list or as `NAME: TREEBANK`."
     )
     revision: Revision = None
     dtype: Dtype = "float32"
@@ -239,15 +265,17 @@ class Job(Options):
         tagged(map=dict, path=object),
     ] = Field(
         default={},
-        description="By treebank, a tab file of the Open Multilingual Wordnet for the `lex_` "
-        "objectives. With one treebank, the file alone will do. Others get English WordNet.",
+        description="The wordnet for the `lex_` objectives: a tab file of the Open Multilingual "
+        "Wordnet. If the job has several treebanks, give each file under its treebank's name. A "
+        "treebank without one gets the English WordNet.",
     )
     plugins: Annotated[tuple[str, ...], BeforeValidator(as_list)] = Field(
         default=(),
-        description="Python files or modules that register structures. **Their code is run.**",
+        description="Python files or modules that register structures, readouts, readers or "
+        "sources. **Their code is run.**",
     )
-    probes: Annotated[tuple[Entry, ...], BeforeValidator(as_list)] = Field(
-        default=(Entry(preset="A", objectives=("dep_depth", "dep_distance")),),
+    probes: Annotated[tuple[ProbeEntry, ...], BeforeValidator(as_list)] = Field(
+        default=(ProbeEntry(preset="A", objectives=("dep_depth", "dep_distance")),),
         min_length=1,
         description="The probes to train: a list of entries.",
     )
@@ -260,6 +288,12 @@ class Job(Options):
         ge=1,
         description="Skip sentences of more pieces, special ones included. "
         "Without it, what the model can take.",
+    )
+    name: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=255,
+        description="What the report and MLflow call the job. By default it is the file's name.",
     )
     format: int = Field(default=FORMAT, ge=1, description="The job file format's version.")
 
@@ -274,12 +308,11 @@ class Job(Options):
     @model_validator(mode="after")
     def _has_inputs(self) -> Self:
         for key in ("model", "treebank"):
-            if (getattr(self, key) is None) == (getattr(self, f"{key}s") is None):
-                both = getattr(self, key) is not None
-                raise ValueError(
-                    f"{key}: "
-                    + (f"stands beside {key}s; keep one" if both else "is required; add it")
-                )
+            given = [getattr(self, spelling) is not None for spelling in (key, f"{key}s")]
+            if all(given):
+                raise ValueError(f"{key}: stands beside {key}s; keep one")
+            if not any(given):
+                raise ValueError(f"{key}: is required; add it")
         if self.models and self.revision:
             raise ValueError("revision: belongs to one model; write {model: ..., revision: ...}")
         if self.models and self.step is not None:
@@ -298,8 +331,8 @@ class Job(Options):
         for name, model in self.named_models.items():
             if not isinstance(model.language, dict):
                 continue
-            is_own = self.models and self.models[name].language
-            key = f"models.{name}.language" if is_own else "language"
+            is_in_item = self.models and self.models[name].language
+            key = f"models.{name}.language" if is_in_item else "language"
             for other in sorted(model.language.keys() - treebanks):
                 raise ValueError(f"{key}: {unknown('treebank', other, treebanks)}")
             for missing in sorted(treebanks.keys() - model.language):
@@ -327,8 +360,8 @@ class Job(Options):
     def named_treebanks(self) -> dict[str, str | dict[str, str | None]]:
         found = self.treebanks or {treebank_name(self.treebank): self.treebank or ""}
         return {
-            name: own if isinstance(own, str) else own.model_dump(exclude_none=True)
-            for name, own in found.items()
+            name: files if isinstance(files, str) else files.model_dump(exclude_none=True)
+            for name, files in found.items()
         }
 
     @property

@@ -12,7 +12,11 @@ _WORDS = {"train_on": ("each", "all", "all_but_one"), "test_on": ("own", "all")}
 
 
 class Reach(NamedTuple):
-    """What is done with a probe on treebanks that it has not seen."""
+    """What is done with a probe on treebanks that it has not seen.
+
+    It is tested on those in `test_on`. Each item of `adapt` is one of them, with a number of its
+    sentences on which the probe's rotation is tuned.
+    """
 
     test_on: frozenset[str] = frozenset()
     adapt: frozenset[tuple[str, int]] = frozenset()
@@ -22,8 +26,9 @@ class Reach(NamedTuple):
 
 
 def sharing(options: Options, kind: str, sizes: Mapping[str, int]) -> dict[Groups, Reach]:
-    """Return an entry's probes, given each treebank's number of training sentences.
+    """Return the treebanks that each of an entry's probes is trained on, and where it then goes.
 
+    `sizes` has each treebank's number of training sentences.
     A combination that means nothing raises ValueError.
     """
     named = {"all": tuple(sizes), "own": ()}.get(str(options.test_on), options.test_on)

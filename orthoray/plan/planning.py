@@ -1,28 +1,24 @@
-"""Planning: from a job to the trials that it means. It reads no output folder and no weights."""
+"""Planning: from a job's open inputs to the trials that it means. It reads no output folder."""
 
 from collections import defaultdict
-from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
-from orthoray.corpus.sentence import Sentence
 from orthoray.datasets.dataset import Dataset, TrainingSet
-from orthoray.datasets.targets import Targets
-from orthoray.embeddings.stored import StoredVectors
-from orthoray.job.expansion import Request, Requests, expand
+from orthoray.job.expansion import Request
 from orthoray.job.loading import JobFile
-from orthoray.plan.held_out import HeldOut
-from orthoray.plan.inputs import Inputs, naming
-from orthoray.plan.model_checks import check_known_words, equal_steps
+from orthoray.job.sharing import Reach
+from orthoray.plan.inputs import Inputs
+from orthoray.plan.job_data import DatasetKey, JobData
+from orthoray.plan.model_checks import equal_steps
 from orthoray.plan.training_sets import TrainingSets
 from orthoray.plan.trials import SOLVER_VERSIONS, Adaptation, Pair, Search, Trial
 from orthoray.probes.settings import Settings
 from orthoray.structures.objective import TREE_DEPTH, TREE_DISTANCE
-from orthoray.support.errors import InputError
 
 
 class Unseen(NamedTuple):
-    """Where a trial's probe goes once it is trained."""
+    """The unseen treebanks that a trial's probe is tested on and adapted to after training."""
 
     targets: list[Dataset]
     adaptations: list[Adaptation]
@@ -39,143 +35,82 @@ class Plan(NamedTuple):
     unseen: dict[tuple[TrainingSet, int, Settings], Unseen]
     training_sets: list[TrainingSet]
     same_as: dict[str, str]
-    """For a series' first steps that have not moved yet, the earliest with their weights."""
+    """For each checkpoint whose weights have not moved yet, the earliest one with those weights."""
 
     def unseen_of(self, trial: Trial) -> Unseen:
         return self.unseen.get((trial.data, trial.layer, trial.settings), Unseen([], []))
 
 
-def plan_job(file: JobFile, inputs: Inputs) -> Plan:
+def plan_job(data: JobData) -> Plan:
     """Return the job's plan, or raise InputError."""
-    sizes = {name: len(own.splits.get("train", ())) for name, own in inputs.treebanks.items()}
-    requests = expand(file, {name: own.shape.layers for name, own in inputs.sources.items()}, sizes)
-    requests = _without_twins_of_stored_vectors(requests, inputs)
-    held_out = HeldOut(file, inputs.treebanks, requests)
-    same_as = equal_steps(file, inputs.sources)
-    datasets = _datasets(file, inputs, requests, held_out)
-    _refuse_repeats(file, list(datasets.values()), same_as)
-    training_sets = TrainingSets(datasets, held_out)
-
-    def trial(request: Request) -> Trial:
-        settings, layer, groups = request.settings, request.layer, request.groups
-        data = training_sets.of(request)
-        if len(groups) > 1:
-            own = [next(group for group in groups if name in group) for name in data.names]
-            rotations = tuple(map(list(dict.fromkeys(own)).index, own))
-            settings = settings.model_copy(update={"rotations": rotations})
-        return Trial(data, layer, settings, SOLVER_VERSIONS[settings.solver])
-
+    datasets = list(data.datasets.values())
+    same_as = equal_steps(data.file, data.inputs.sources)
+    _refuse_repeats(data.file, datasets, same_as)
+    training_sets = TrainingSets(data)
     unseen = {}
-    for request, reach in requests.reach.items():
-        own, targets = (
-            trial(request),
-            {n: datasets[request.model, request.weights, n] for n in sizes if n in reach.test_on},
-        )
-        adaptations = [Adaptation(targets[name], count) for name, count in sorted(reach.adapt)]
-        _check_enough_to_adapt(file, adaptations)
-        unseen[own.data, own.layer, own.settings] = Unseen(list(targets.values()), adaptations)
-    trials = list(map(trial, requests.plain))
+    for request, reach in data.requests.reach.items():
+        trial = _trial(request, training_sets)
+        unseen[trial.data, trial.layer, trial.settings] = _unseen(data, request, reach)
+    trials = [_trial(request, training_sets) for request in data.requests.plain]
     searches = [
-        Search(tuple(map(trial, own)), seeds, rule) for own, seeds, rule in requests.searches
+        Search(tuple(_trial(request, training_sets) for request in candidates), other_seeds, rule)
+        for candidates, other_seeds, rule in data.requests.searches
     ]
     training_sets.mark_copies()
     return Plan(
-        file,
-        inputs,
-        list(datasets.values()),
-        trials,
-        searches,
-        _pairs(trials),
-        unseen,
-        training_sets.all(),
-        same_as,
+        file=data.file,
+        inputs=data.inputs,
+        datasets=datasets,
+        trials=trials,
+        searches=searches,
+        pairs=_pairs(trials),
+        unseen=unseen,
+        training_sets=training_sets.all(),
+        same_as=same_as,
     )
 
 
-def _check_enough_to_adapt(file: JobFile, adaptations: list[Adaptation]) -> None:
+def _trial(request: Request, training_sets: TrainingSets) -> Trial:
+    training_set = training_sets.of(request)
+    settings = request.settings
+    if len(request.groups) > 1:
+        # Rotations are numbered in the order of the training set's treebanks.
+        group_of = {treebank: group for group in request.groups for treebank in group}
+        groups = [group_of[treebank] for treebank in training_set.names]
+        rotations = tuple(map(list(dict.fromkeys(groups)).index, groups))
+        settings = settings.model_copy(update={"rotations": rotations})
+    return Trial(training_set, request.layer, settings, SOLVER_VERSIONS[settings.solver])
+
+
+def _unseen(data: JobData, request: Request, reach: Reach) -> Unseen:
+    targets = {
+        treebank: data.datasets[DatasetKey(request.model, request.weights, treebank)]
+        for treebank in data.inputs.treebanks
+        if treebank in reach.test_on
+    }
+    adaptations = [Adaptation(targets[treebank], count) for treebank, count in sorted(reach.adapt)]
     for target, wanted in adaptations:
         if wanted > (usable := len(target.sentences["train"])):
-            raise file.error(
+            raise data.file.error(
                 "adapt",
                 f"{target.name} has only {usable:,} training sentences that are short enough, "
                 "and in neither its dev nor its test split; ask for fewer",
             )
-
-
-def _without_twins_of_stored_vectors(requests: Requests, inputs: Inputs) -> Requests:
-    """Let `weights: random` apply to the models that have weights, if any has."""
-    stored = {name for name, own in inputs.sources.items() if isinstance(own, StoredVectors)}
-    trained = {request.model for request in requests.all() if request.weights != "random"}
-    if stored == inputs.sources.keys() or not stored <= trained:
-        return requests
-
-    def exists(request: Request) -> bool:
-        return request.weights != "random" or request.model not in stored
-
-    return Requests(
-        dict.fromkeys(filter(exists, requests.plain)),
-        dict.fromkeys(search for search in requests.searches if exists(search.candidates[0])),
-        {request: reach for request, reach in requests.reach.items() if exists(request)},
-    )
-
-
-def _datasets(
-    file: JobFile, inputs: Inputs, requests: Requests, held_out: HeldOut
-) -> dict[tuple[str, str, str], Dataset]:
-    """Return the datasets that the requests read, by model, weights and treebank."""
-    objectives: dict[str, set[str]] = defaultdict(set)
-    wanted: set[tuple[str, str, str]] = set()
-    for request in requests.all():
-        unseen = requests.reach[request].test_on if request in requests.reach else frozenset()
-        for name in unseen.union(*request.groups):
-            objectives[name].update(request.settings.targets)
-            wanted.add((request.model, request.weights, name))
-    for name in (name for name in inputs.treebanks if name not in objectives):
-        problem = "no probe is trained or tested on it; name it under train_on or test_on"
-        raise file.error(file.treebank_key(name), f"{problem}, or remove it")
-    shared: dict[tuple[str, str], Targets] = {}
-
-    def targets_of(name: str, kept: str, sentences: dict[str, list[Sentence]]) -> Targets:
-        if (name, kept) not in shared:
-            error, wordnet = partial(_unsupported, file, name), inputs.wordnets.get(name)
-            shared[name, kept] = Targets(
-                sentences, objectives[name], file.job.lexical_pairs, wordnet, error
-            )
-        return shared[name, kept]
-
-    datasets = {}
-    left_out = {name: held_out.left_out(name, frozenset([name])) for name in inputs.treebanks}
-    for model, source in inputs.sources.items():
-        with naming(file, "models", model):
-            for name, treebank in inputs.treebanks.items():
-                dataset = Dataset(model, source, name, treebank, file, targets_of, left_out[name])
-                check_known_words(file, dataset)
-                if (model, "pretrained", name) in wanted:
-                    datasets[model, "pretrained", name] = dataset
-                if (model, "random", name) in wanted:
-                    datasets[model, "random", name] = dataset.with_source(
-                        dataset.source.random_twin()
-                    )
-    return datasets
-
-
-def _unsupported(file: JobFile, treebank: str, split: str, problem: str) -> InputError:
-    fix = "list other objectives under `probes`, or use another treebank"
-    return file.error(file.treebank_key(treebank), f"the {split} split {problem}; {fix}")
+    return Unseen(list(targets.values()), adaptations)
 
 
 def _refuse_repeats(file: JobFile, datasets: list[Dataset], same_as: dict[str, str]) -> None:
     """Raise InputError if two names stand for the same model, or for the same treebank."""
     of_model: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     of_treebank: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    for own in datasets:
-        of_model[own.model].add((own.name, own.source.key, own.digest))
-        of_treebank[own.name].add((own.model, own.source.key, own.digest))
+    for dataset in datasets:
+        of_model[dataset.model].add((dataset.name, dataset.source.key, dataset.digest))
+        of_treebank[dataset.name].add((dataset.model, dataset.source.key, dataset.digest))
     for first, second in combinations(of_model, 2):
         are_first_steps = same_as.get(first, first) == same_as.get(second, second)
         if of_model[first] == of_model[second] and not are_first_steps:
             raise file.error(f"models.{second}", f"is the same as {first}; keep one")
-    treebanks = {own.name: own.treebank for own in datasets}
+    treebanks = {dataset.name: dataset.treebank for dataset in datasets}
     for first, second in combinations(of_treebank, 2):
         have_same_vectors = of_treebank[first] == of_treebank[second]
         if have_same_vectors and treebanks[first].splits == treebanks[second].splits:
@@ -184,14 +119,15 @@ def _refuse_repeats(file: JobFile, datasets: list[Dataset], same_as: dict[str, s
 
 def _pairs(trials: list[Trial]) -> list[Pair]:
     """Pair each lone tree-distance trial with the lone tree-depth trial of the same settings."""
-    alone = {
-        (trial.data.members[0].whole, trial.layer, trial.settings): trial
+    on_one_treebank = {
+        (trial.data.members[0].whole, trial.train_sentences, trial.layer, trial.settings): trial
         for trial in trials
         if len(trial.data.members) == 1
     }
     pairs = []
-    for (dataset, layer, settings), trial in alone.items():
+    for (dataset, sentences, layer, settings), trial in on_one_treebank.items():
         of_depth = settings.model_copy(update={"objectives": (TREE_DEPTH,)})
-        if settings.objectives == (TREE_DISTANCE,) and (dataset, layer, of_depth) in alone:
-            pairs.append(Pair(trial, alone[dataset, layer, of_depth]))
+        depth_trial = on_one_treebank.get((dataset, sentences, layer, of_depth))
+        if settings.objectives == (TREE_DISTANCE,) and depth_trial:
+            pairs.append(Pair(trial, depth_trial))
     return pairs

@@ -22,7 +22,7 @@ class LayerWork:
     pairs: list[Pair] = field(default_factory=list)
     adapted: list[Trial] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
-    """For both, a search's lowest λ stands in while its winner is unknown."""
+    """Here and in `adapted`, a search's lowest λ stands in while its winner is unknown."""
 
     @property
     def needs_own_vectors(self) -> bool:
@@ -31,12 +31,15 @@ class LayerWork:
     @property
     def unseen(self) -> dict[Dataset, tuple[str, ...]]:
         """The splits of other treebanks that it reads."""
-        adapting = (trial.adaptation.target for trial in self.adapted if trial.adaptation)
-        splits: dict[Dataset, tuple[str, ...]] = {own.target: ("test",) for own in self.transfers}
-        return splits | dict.fromkeys(adapting, ("train", "test"))
+        splits: dict[Dataset, tuple[str, ...]] = {
+            transfer.target: ("test",) for transfer in self.transfers
+        }
+        adapted_to = (trial.adaptation.target for trial in self.adapted if trial.adaptation)
+        return splits | dict.fromkeys(adapted_to, ("train", "test"))
 
     @property
     def reads(self) -> dict[Dataset, tuple[str, ...]]:
+        """All the splits that it reads, by their dataset."""
         members = self.data.members if self.needs_own_vectors else []
         return {member: tuple(member.vectors) for member in members} | self.unseen
 
@@ -45,27 +48,42 @@ class LayerWork:
 class JobState:
     """A plan with the output folder that it runs into.
 
-    Each answer is read from the folder, so it is current while the job runs.
+    Each answer is read from the folder, so it is current while the job runs. What one of the
+    `reused` folders has finished counts as finished too.
 
-    An empty folder is answered for without the trials' names, which wait for the gold targets.
+    A trial's name needs the gold targets, which take seconds to compute. So no name is asked for
+    while the folders hold no trials.
     """
 
     plan: Plan
     folder: OutputFolder
+    reused: tuple[OutputFolder, ...] = ()
+
+    def _folders(self) -> list[OutputFolder]:
+        return [folder for folder in (self.folder, *self.reused) if folder.has_trials()]
+
+    def has_trials(self) -> bool:
+        return bool(self._folders())
+
+    def folder_with(self, trial: Trial) -> OutputFolder:
+        """Return the first folder that has finished the trial, or else the job's own."""
+        finished = (folder for folder in self._folders() if folder.scores(trial.name))
+        return next(finished, self.folder)
 
     def scores(self, trial: Trial) -> ScoresRecord | None:
-        return self.folder.scores(trial.name) if self.folder.has_trials() else None
+        return next(filter(None, (folder.scores(trial.name) for folder in self._folders())), None)
 
     def is_done(self, trial: Trial) -> bool:
         return self.scores(trial) is not None
 
     def history(self, search: Search, trial: Trial) -> list[CandidateScore] | None:
         """Return a candidate's score after each epoch, or None while it is open."""
-        if not self.folder.has_trials():
-            return None
-        scores = self.scores(trial)
-        found = scores["standings"] if scores else self.folder.stops(trial.name).get(search.name)
-        return None if found is None else [CandidateScore(*score) for score in found]
+        if scores := self.scores(trial):
+            return [CandidateScore(*score) for score in scores["standings"]]
+        for folder in self._folders():
+            if (standings := folder.stops(trial.name).get(search.name)) is not None:
+                return [CandidateScore(*score) for score in standings]
+        return None
 
     def open_candidates(self, search: Search) -> list[Trial]:
         return [trial for trial in search.candidates if self.history(search, trial) is None]
@@ -75,10 +93,13 @@ class JobState:
 
         One that failed is tried again by the next run, and holds nothing up meanwhile.
         """
-        finished = {t: final_score(own) for t in search.candidates if (own := self.scores(t))}
-        if not finished or not all(
-            self.folder.failure(t.name) for t in self.open_candidates(search)
-        ):
+        finished = {
+            trial: final_score(scores)
+            for trial in search.candidates
+            if (scores := self.scores(trial))
+        }
+        have_failed = (self.folder.failure(trial.name) for trial in self.open_candidates(search))
+        if not finished or not all(have_failed):
             return None
         return list(finished)[winner(search.rule, list(finished.values()))]
 
@@ -92,18 +113,31 @@ class JobState:
         return unconfirmed or bool(self.open_candidates(search))
 
     def adapted(self, trial: Trial) -> list[Trial]:
-        return [replace(trial, adaptation=own) for own in self.plan.unseen_of(trial).adaptations]
+        adaptations = self.plan.unseen_of(trial).adaptations
+        return [replace(trial, adaptation=adaptation) for adaptation in adaptations]
 
     def transfers(self, trial: Trial) -> list[Transfer]:
         return [Transfer(trial, target) for target in self.plan.unseen_of(trial).targets]
 
     def is_scored(self, transfer: Transfer) -> bool:
-        return self.folder.has_trials() and self.folder.transfer(transfer.name) is not None
+        return any(folder.transfer(transfer.name) is not None for folder in self._folders())
+
+    def is_parsed(self, pair: Pair) -> bool:
+        return any(
+            folder.pair(pair.distance.name, pair.depth.name) is not None
+            for folder in self._folders()
+        )
 
     def chosen(self, stand_in: bool = False) -> list[Trial]:
-        """Return the trials that go to unseen treebanks: of a search, those at the winning λ."""
-        trials = list(self.plan.trials) if self.plan.unseen else []
-        for search in self.plan.searches if self.plan.unseen else ():
+        """Return the trials whose probes may go to unseen treebanks.
+
+        Of a search, those are its trials at the winning λ. With `stand_in`, the lowest λ takes the
+        place of a winner that is not known yet.
+        """
+        if not self.plan.unseen:
+            return []
+        trials = list(self.plan.trials)
+        for search in self.plan.searches:
             if best := self.winner(search) or (search.candidates[0] if stand_in else None):
                 trials += [best, *(best.with_settings(seed=seed) for seed in search.other_seeds)]
         return list(dict.fromkeys(trials))
@@ -112,8 +146,17 @@ class JobState:
         """Return all of the job's trials that are known by now."""
         candidates = (trial for search in self.plan.searches for trial in search.candidates)
         later = (trial for search in self.plan.searches for trial in self.confirmations(search))
-        adapted = (own for trial in self.chosen() for own in self.adapted(trial))
+        adapted = (copy for trial in self.chosen() for copy in self.adapted(trial))
         return list(dict.fromkeys([*self.plan.trials, *candidates, *later, *adapted]))
+
+    def later_trials(self) -> int:
+        """Return how many more trials there will be once every search has its winner."""
+        return sum(
+            len(search.other_seeds)
+            + (1 + len(search.other_seeds)) * len(self.adapted(search.candidates[0]))
+            for search in self.plan.searches
+            if self.winner(search) is None
+        )
 
     def remaining(self) -> list[LayerWork]:
         """Return what is still to do, layer by layer, so that each layer is loaded once."""
@@ -126,19 +169,19 @@ class JobState:
             beside(trial).trials.append(trial)
         for search in filter(self.is_open, self.plan.searches):
             beside(search.candidates[0]).searches.append(search)
-        for pair in self.plan.pairs:
-            if not self.folder.has_trials() or self.folder.pair(*(t.name for t in pair)) is None:
-                beside(pair.distance).pairs.append(pair)
+        for pair in filterfalse(self.is_parsed, self.plan.pairs):
+            beside(pair.distance).pairs.append(pair)
         for trial in self.chosen(stand_in=True):
-            for own in filterfalse(self.is_done, self.adapted(trial)):
-                beside(trial).adapted.append(own)
+            for adapted in filterfalse(self.is_done, self.adapted(trial)):
+                beside(trial).adapted.append(adapted)
             for transfer in filterfalse(self.is_scored, self.transfers(trial)):
                 beside(trial).transfers.append(transfer)
-        places = {dataset: place for place, dataset in enumerate(self.plan.datasets)}
-        return sorted(
-            work.values(),
-            key=lambda w: (sorted(places[own.whole] for own in w.data.members), w.layer),
-        )
+        positions = {dataset: position for position, dataset in enumerate(self.plan.datasets)}
+
+        def order(work: LayerWork) -> tuple[list[int], int]:
+            return sorted(positions[member.whole] for member in work.data.members), work.layer
+
+        return sorted(work.values(), key=order)
 
     def to_train(self, work: LayerWork) -> list[Trial]:
         """Return the layer's trials still to run. The lowest λ stands in for an unknown winner."""

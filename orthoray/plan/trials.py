@@ -1,5 +1,6 @@
 """Trials, their names, and the groups that they come in."""
 
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -7,14 +8,18 @@ from typing import NamedTuple, cast
 from orthoray import __version__
 from orthoray.datasets.dataset import Dataset, TrainingSet
 from orthoray.embeddings.stored import StoredVectors
-from orthoray.job import schema
 from orthoray.job.presets import preset_of
+from orthoray.job.schema import SearchRange
+from orthoray.plan.samples import TrainingSample
 from orthoray.probes.settings import Origin, Settings
 from orthoray.structures.objective import Objective
 from orthoray.support.files import digest
 
 SOLVER_VERSIONS = {"fast": 3, "paper": 1}
-"""Each solver's version. Raise it with any change to its numbers, and both with one to a score."""
+"""Each solver's version, which is part of a trial's name.
+
+Raise it with any change to the solver's numbers. Raise both with a change to a score's definition.
+"""
 _LAST_RELEASED_FAST = 2
 
 
@@ -42,6 +47,17 @@ class Trial:
         is_older = self.settings.solver == "fast" and self.solver_version <= _LAST_RELEASED_FAST
         return is_older or self.keeps_released_name
 
+    @property
+    def train_sentences(self) -> int:
+        """How many sentences of each treebank it is trained on, or 0 for all of them."""
+        return self.data.size if isinstance(self.data, TrainingSample) else 0
+
+    @property
+    def cell(self) -> Hashable:
+        """What the trial has in common with its other seeds, and with no other trial."""
+        data = self.data.drawn_from if isinstance(self.data, TrainingSample) else self.data
+        return replace(self.with_settings(seed=0), data=data), self.train_sentences
+
     def determinants_in(self, dataset: Dataset) -> list[object]:
         """Return all about a dataset that the probe's training or its scores there depend on."""
         determinants = dataset.determinants(self.settings.targets, self.is_named_as_released)
@@ -52,27 +68,30 @@ class Trial:
     @cached_property
     def name(self) -> str:
         """A readable name, then a hash of all that determines the trial and of nothing else."""
-        source, settings = self.data.source, self.settings
         determinants = [
             self.solver_version,
-            source.key,
+            self.data.source.key,
             self.layer,
-            *(part for own in self.data.members for part in self.determinants_in(own)),
-            settings.model_dump(exclude_defaults=True),  # A later option renames no old trial.
+            *(part for member in self.data.members for part in self.determinants_in(member)),
+            # Defaults are left out, so that a new setting renames no finished trial.
+            self.settings.model_dump(exclude_defaults=True),
         ]
-        preset, first = preset_of(settings.kind, settings.objectives), settings.objectives[0]
-        subject = first if len(settings.objectives) == 1 else Objective.named(first).structure
-        title = (
-            preset if preset in ("C", "D", "E") else f"{preset}-{subject}" if preset else "joint"
-        )
-        parts = [title, f"L{self.layer:02}", f"s{settings.seed}"]
-        if source.options.weights == "random" and self.solver_version > 1:  # Released names stay.
-            parts.append("random")
         if self.adaptation:
             target, sentences = self.adaptation
             determinants += [self.determinants_in(target), sentences]
-            parts.append(f"adapted{sentences}")
-        return "-".join([*parts, digest(determinants)[:12]])
+        return "-".join([*self._readable_parts(), digest(determinants)[:12]])
+
+    def _readable_parts(self) -> Iterator[str]:
+        yield _title(self.settings)
+        yield f"L{self.layer:02}"
+        yield f"s{self.settings.seed}"
+        # The trials of a solver's first version were released without this word in their names.
+        if self.data.source.options.weights == "random" and self.solver_version > 1:
+            yield "random"
+        if self.train_sentences:
+            yield f"n{self.train_sentences}"
+        if self.adaptation:
+            yield f"adapted{self.adaptation.sentences}"
 
     @property
     def start(self) -> "Trial":
@@ -83,8 +102,10 @@ class Trial:
         return replace(self, settings=self.settings.model_copy(update=changes))
 
     def origin(self) -> Origin:
-        datasets, source = self.data.members, self.data.source
-        first, job = datasets[0], datasets[0].job
+        """Return what the trial's probe keeps of the model and the data that it was trained on."""
+        source = self.data.source
+        first = self.data.members[0]
+        job = first.job
         origin = Origin(
             model=source.name,
             revision=source.revision,
@@ -103,11 +124,21 @@ class Trial:
         if isinstance(source, StoredVectors):
             origin["stored_vectors"] = True
         if self.adaptation:
-            origin["adapted_to"], origin["adapted_on"] = (
-                self.adaptation.target.name,
-                self.adaptation.sentences,
-            )
+            origin["adapted_to"] = self.adaptation.target.name
+            origin["adapted_on"] = self.adaptation.sentences
         return cast(Origin, {**origin, **source.options.unusual(), **source.provenance()})
+
+
+def _title(settings: Settings) -> str:
+    """Return the start of a trial's name: its preset, and what that is of, as in `B-dep`."""
+    preset = preset_of(settings.kind, settings.objectives)
+    if preset is None:
+        return "joint"
+    if preset in ("C", "D", "E"):
+        return preset
+    first = settings.objectives[0]
+    subject = first if len(settings.objectives) == 1 else Objective.named(first).structure
+    return f"{preset}-{subject}"
 
 
 class Transfer(NamedTuple):
@@ -128,7 +159,7 @@ class Search:
 
     candidates: tuple[Trial, ...]
     other_seeds: tuple[int, ...]
-    rule: schema.Search
+    rule: SearchRange
 
     @cached_property
     def name(self) -> str:
@@ -143,7 +174,7 @@ class Pair(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """A trial's probe on one split."""
+    """One scoring of a trial's probe, on one split."""
 
     split: str
     ablate: bool
@@ -156,7 +187,10 @@ UNSEEN = [Evaluation("test", ablate=False)]
 
 
 def evaluations(controls: frozenset[str]) -> list[Evaluation]:
-    """Return what each trial is scored on. Controls measure memorisation, so they get train."""
+    """Return what each trial is scored on.
+
+    Controls measure memorisation, so they are scored on the training split too.
+    """
     usual = [Evaluation("dev", ablate=False), Evaluation("test", ablate=True)]
     return [*usual, Evaluation("train", True, sorted(controls))] if controls else usual
 
