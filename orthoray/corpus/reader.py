@@ -7,35 +7,49 @@ rows and keeps no line numbers.
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import count
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from orthoray.corpus.sentence import MAX_WORDS, Location, Sentence
+from orthoray.corpus.sentence import MAX_WORDS, NO_HEADS, Location, Sentence
+from orthoray.corpus.written_text import Multiword
 from orthoray.support.errors import InputError
 from orthoray.support.text import read_lines
 
-T = TypeVar("T")
 _USUAL_COLUMNS = "ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC".split()
-_READ_COLUMNS = "ID FORM LEMMA UPOS HEAD DEPREL FEATS".split()
 _DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)", re.IGNORECASE)
+_METADATA = re.compile(r"#\s*(sent_id|text)\s*=\s*(.*)", re.DOTALL)
 _NAME = re.compile(r"(.*)\.conll(?:-?u|x|up)?(?:\.txt)?(?:\.(?:gz|bz2|xz|zip))?", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9]{1,9}")
-_RANGE_OR_EMPTY_NODE = re.compile(r"[0-9]+-[0-9]+|[0-9]+\.[1-9][0-9]*")
+_RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
+_EMPTY_NODE = re.compile(r"[0-9]+\.[1-9][0-9]*")
 _SPREADSHEET_QUOTE = '""""'
 
 
-class _Word(NamedTuple):
-    line: int
+class _Row(NamedTuple):
+    """A line's cells in the usual order, and its number."""
+
+    id: str
     form: str
     lemma: str
     upos: str
+    xpos: str
+    features: str
     head: str
     relation: str
-    features: str
+    deps: str
+    misc: str
+    line: int
+
+
+@dataclass
+class _SentenceLines:
+    comments: list[str] = field(default_factory=list)
+    words: list[_Row] = field(default_factory=list)
+    multiwords: list[Multiword] = field(default_factory=list)
 
 
 class _BadLineError(Exception):
@@ -48,23 +62,21 @@ def conllu_stem(name: str) -> str | None:
     return found[1] if (found := _NAME.fullmatch(name)) else None
 
 
-def read_conllu(path: Path) -> list[Sentence]:
-    """Return every sentence of a file, or raise InputError with file, line and cause."""
-    numbers = count()
-    return _read(path, lambda words: _sentence(words, Location(path, next(numbers), words[0].line)))
-
-
 def read_words(path: Path) -> list[list[str]]:
-    """Return the words of each sentence of a file, which needs no trees."""
-    return _read(path, lambda words: [word.form for word in words])
+    """Return the words of each sentence of a file, whose heads are not looked at."""
+    return [list(sentence.forms) for sentence in read_conllu(path, with_heads=False)]
 
 
-def _read(path: Path, convert: Callable[[list[_Word]], T]) -> list[T]:
-    sentences, words, blanks = [], 0, 0
+def read_conllu(path: Path, with_heads: bool = True) -> list[Sentence]:
+    """Return every sentence of a file, or raise InputError with file, line and cause.
+
+    A sentence in which every HEAD is `_` has no heads. Without `with_heads`, none has.
+    """
+    sentences: list[Sentence] = []
     try:
-        for block in _blocks(read_lines(path)):
-            sentences.append(convert(block))
-            words, blanks = words + len(block), blanks + [word.form for word in block].count("_")
+        for number, lines in enumerate(_sentence_lines(read_lines(path))):
+            heads = _heads(lines.words) if with_heads else NO_HEADS
+            sentences.append(_sentence(lines, heads, Location(path, number, lines.words[0].line)))
     except _BadLineError as fault:
         raise InputError(f"{path}:{fault}") from None
     except MemoryError:
@@ -74,7 +86,8 @@ def _read(path: Path, convert: Callable[[list[_Word]], T]) -> list[T]:
         ) from None
     if not sentences:
         raise InputError(f"{path}: holds no sentences; expected a CoNLL-U file")
-    if blanks > words / 2:
+    blanks = sum(sentence.forms.count("_") for sentence in sentences)
+    if blanks > sum(map(len, sentences)) / 2:
         raise InputError(
             f"{path}: most of its words are '_'; this treebank comes without its text, so merge "
             "the text in first, as its README describes"
@@ -89,86 +102,119 @@ class _Columns:
         if len(set(names)) < len(names) or not {"ID", "FORM"} <= set(names):
             raise _BadLineError(line, "global.columns must name ID and FORM, and no column twice")
         self._names = names
-        self._pick = itemgetter(*(names.index(n) if n in names else -1 for n in _READ_COLUMNS))
+        self._pick = itemgetter(*(names.index(n) if n in names else -1 for n in _USUAL_COLUMNS))
 
-    def read(self, row: str, line: int) -> tuple[str, ...]:
-        """Return the row's `_READ_COLUMNS`. One that the file lacks is "_"."""
-        cells = row.split("\t")
+    def read(self, text: str, line: int) -> _Row:
+        """Return a line's cells. A column that the file lacks is "_"."""
+        cells = text.split("\t")
         if len(cells) != len(self._names):
             expected = f"{len(self._names)} columns separated by tabs ({' '.join(self._names)})"
             raise _BadLineError(line, f"expected {expected}, found {len(cells)}")
-        return tuple(self._pick([*cells, "_"]))
+        return _Row._make([*map(_clean, self._pick([*cells, "_"])), line])
 
 
-def _blocks(lines: Iterable[str]) -> Iterator[list[_Word]]:
-    words: list[_Word] = []
+def _sentence_lines(lines: Iterable[str]) -> Iterator[_SentenceLines]:
+    sentence = _SentenceLines()
     columns = _Columns(_USUAL_COLUMNS)
     for number, line in enumerate(lines, 1):
-        row = line.strip(" \t\xa0\x1a")
-        if not row:
-            if words:
-                yield words
-            words = []
-        elif row.startswith("#"):
-            if declared := _DECLARATION.fullmatch(row):
+        text = line.strip(" \t\xa0\x1a")
+        if text.startswith("#"):
+            sentence.comments.append(unicodedata.normalize("NFC", text))
+            if declared := _DECLARATION.fullmatch(text):
                 columns = _Columns(declared[1].upper().split(), number)
-        elif word := _word(columns.read(row, number), number, len(words) + 1):
-            words.append(word)
-    if words:
-        yield words
+        elif text:
+            _add_row(sentence, columns.read(text, number))
+        elif sentence.words:
+            yield sentence
+            sentence = _SentenceLines()
+    if sentence.words:
+        yield sentence
 
 
-def _word(cells: tuple[str, ...], line: int, expected_id: int) -> _Word | None:
-    word_id, form, lemma, upos, head, relation, features = cells
-    if (word_id := word_id.strip()) != str(expected_id):
-        if _RANGE_OR_EMPTY_NODE.fullmatch(word_id):
-            return None
+def _add_row(sentence: _SentenceLines, row: _Row) -> None:
+    expected_id = len(sentence.words) + 1
+    if row.id == str(expected_id):
+        _check_word(row, expected_id)
+        sentence.words.append(row)
+    elif ends := _RANGE.fullmatch(row.id):
+        sentence.multiwords.append(
+            Multiword(int(ends[1]) - 1, int(ends[2]) - 1, row.form, row.misc)
+        )
+    elif not _EMPTY_NODE.fullmatch(row.id):
         raise _BadLineError(
-            line,
-            f"expected word ID {expected_id}, found {word_id!r}; IDs count from 1, and a blank "
+            row.line,
+            f"expected word ID {expected_id}, found {row.id!r}; IDs count from 1, and a blank "
             "line stands between sentences and nowhere else",
         )
-    if expected_id > MAX_WORDS:
-        raise _BadLineError(line, f"a sentence may have {MAX_WORDS} words at most; split it")
-    if not form:
-        raise _BadLineError(line, "FORM is empty; write the word")
-    if form == lemma == _SPREADSHEET_QUOTE:
-        raise _BadLineError(line, "a spreadsheet has quoted this word; save without quoting")
-    upos, relation, features = _clean(upos.upper()), _clean(relation), _clean(features)
-    return _Word(line, _clean(form), _clean(lemma), upos, head, relation, features)
+
+
+def _check_word(row: _Row, word_id: int) -> None:
+    if word_id > MAX_WORDS:
+        raise _BadLineError(row.line, f"a sentence may have {MAX_WORDS} words at most; split it")
+    if not row.form:
+        raise _BadLineError(row.line, "FORM is empty; write the word")
+    if row.form == row.lemma == _SPREADSHEET_QUOTE:
+        raise _BadLineError(row.line, "a spreadsheet has quoted this word; save without quoting")
 
 
 @lru_cache(maxsize=2**16)
 def _clean(cell: str) -> str:
-    """Return the field in NFC, with no space around it.
-
-    CoNLL-U is in NFC, with no space around a field, whatever an editor did to it.
-    """
+    """Return a cell in NFC with no space around it, as CoNLL-U asks, whatever an editor did."""
     return sys.intern(unicodedata.normalize("NFC", cell.strip() or cell))
 
 
-def _sentence(words: list[_Word], location: Location) -> Sentence:
-    lines, forms, lemmas, upos, _, relations, features = zip(*words, strict=True)
-    heads = tuple([_head(word, words) for word in words])
-    _check_tree(heads, lines)
-    return Sentence(forms, lemmas, upos, heads, relations, features, location=location)
+def _sentence(lines: _SentenceLines, heads: Sequence[int], location: Location) -> Sentence:
+    _, forms, lemmas, upos, xpos, features, _, relations, deps, misc, _ = zip(
+        *lines.words, strict=True
+    )
+    metadata = dict(found.groups() for found in map(_METADATA.fullmatch, lines.comments) if found)
+    return Sentence(
+        forms,
+        lemmas,
+        tuple([_clean(tag.upper()) for tag in upos]),
+        heads,
+        relations,
+        features,
+        xpos=xpos,
+        deps=deps,
+        misc=misc,
+        id=metadata.get("sent_id", ""),
+        text=metadata.get("text", ""),
+        comments=tuple(lines.comments),
+        # A range that lies outside the sentence, as in a file that was cut by hand, says nothing.
+        multiwords=tuple(
+            token
+            for token in lines.multiwords
+            if token.form and 0 <= token.first <= token.last < len(forms)
+        ),
+        location=location,
+    )
 
 
-def _head(word: _Word, words: list[_Word]) -> int:
-    if not _NUMBER.fullmatch(head := word.head.strip()):
-        unparsed = all(other.head.strip() == "_" for other in words)
-        cause = "the text has no trees" if unparsed else "every word needs a head"
-        raise _BadLineError(word.line, f"HEAD is {head!r}, not a word's ID or 0; {cause}: parse it")
-    if int(head) > len(words):
+def _heads(words: list[_Row]) -> Sequence[int]:
+    if all(word.head == "_" for word in words):
+        return NO_HEADS
+    heads = [_head(word, len(words)) for word in words]
+    _check_tree(heads, [word.line for word in words])
+    return heads
+
+
+def _head(word: _Row, length: int) -> int:
+    if not _NUMBER.fullmatch(word.head):
         raise _BadLineError(
             word.line,
-            f"HEAD is {head}, but the sentence ends at word {len(words)}; correct the head, or "
+            f"HEAD is {word.head!r}, not a word's ID or 0; give every word of the sentence a head",
+        )
+    if int(word.head) > length:
+        raise _BadLineError(
+            word.line,
+            f"HEAD is {word.head}, but the sentence ends at word {length}; correct the head, or "
             "remove a blank line inside the sentence",
         )
-    return int(head) - 1
+    return int(word.head) - 1
 
 
-def _check_tree(heads: tuple[int, ...], lines: tuple[int, ...]) -> None:
+def _check_tree(heads: list[int], lines: list[int]) -> None:
     roots = [line for line, head in zip(lines, heads, strict=True) if head < 0]
     if len(roots) > 1:
         raise _BadLineError(roots[1], f"a second root (HEAD 0), after line {roots[0]}; keep one")

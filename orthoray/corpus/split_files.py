@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from orthoray.corpus.reader import conllu_stem
+from orthoray.corpus.formats import treebank_stem
 from orthoray.support.errors import InputError
 
 SPLITS = ("train", "dev", "test")
@@ -33,7 +33,7 @@ def assign_splits(paths: list[Path], place: str) -> SplitFiles:
     named = _by_split(stems, _WHOLE_WORD)
     if "train" not in named and len(glued := _by_split(stems, _INSIDE_A_WORD)) == len(SPLITS):
         named = glued  # As in mytrain, mydev and mytest.
-    unread = {path: path.name for path in unused if conllu_stem(path.name) is None}
+    unread = {path: path.name for path in unused if treebank_stem(path.name) is None}
     for split, found in _by_split(unread, _WHOLE_WORD).items():
         if split not in named:
             problem = f"{min(found)} looks like the {split} split, but {unused[min(found)]}"
@@ -59,7 +59,7 @@ def _readable(paths: list[Path]) -> tuple[dict[Path, str], dict[Path, str]]:
     by_stem: dict[str, Path] = {}
     unused = {}
     for path in sorted(paths, key=lambda path: (path.suffix.lower() != ".conllu", path)):
-        if (stem := conllu_stem(path.name)) is None:
+        if (stem := treebank_stem(path.name)) is None:
             if ".conll" in path.name.lower() or _has_a_row(path):
                 unused[path] = "its extension is not one that is read"
         elif by_stem.setdefault(stem, path) != path:
@@ -103,4 +103,6 @@ def split_of(path: Path, treebank: object = None) -> str:
     for split, name in listed:
         if name and os.path.realpath(name) == os.path.realpath(path):
             return str(split)
-    return next(iter(_by_split({path: conllu_stem(path.name) or path.stem}, _WHOLE_WORD)), "other")
+    return next(
+        iter(_by_split({path: treebank_stem(path.name) or path.stem}, _WHOLE_WORD)), "other"
+    )

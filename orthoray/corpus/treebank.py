@@ -1,12 +1,11 @@
 """From the job's `treebank` to training, development and test sentences."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 from pathlib import Path
 
-from orthoray.corpus.reader import read_conllu
+from orthoray.corpus.formats import read_sentences
 from orthoray.corpus.releases import RELEASE, download_release
 from orthoray.corpus.sentence import Sentence
 from orthoray.corpus.split_files import CHOOSE, SPLITS, SplitFiles, assign_splits, split_of
@@ -26,11 +25,19 @@ class Treebank:
 
     @cached_property
     def digest(self) -> str:
-        """A name for all that was read of its sentences."""
-        columns = [field.name for field in fields(Sentence) if field.compare]
+        """A name for its sentences' words, lemmas, tags, trees and features."""
         return digest(
-            {split: list(map(attrgetter(*columns), own)) for split, own in self.splits.items()}
+            {
+                split: [[*words_and_tree(s), s.relations, s.features] for s in sentences]
+                for split, sentences in self.splits.items()
+            }
         )
+
+
+def words_and_tree(sentence: Sentence) -> list[object]:
+    """Return the fields that a digest takes from every sentence, whatever else it has."""
+    heads = sentence.heads if sentence.has_heads else None
+    return [sentence.identity, sentence.lemmas, sentence.upos, heads]
 
 
 def load_treebank(source: str | Mapping[str, str | None], as_target: bool = False) -> Treebank:
@@ -76,9 +83,9 @@ def _find_files(source: str | Mapping[str, str | None]) -> SplitFiles:
 
 def _join(paths: list[Path]) -> list[Sentence]:
     """Return the sentences of a split's parts, unless one is mostly a copy of the others."""
-    sentences = read_conllu(paths[0])
+    sentences = read_sentences(paths[0])
     for path in paths[1:]:
-        part, earlier = read_conllu(path), {sentence.forms for sentence in sentences}
+        part, earlier = read_sentences(path), {sentence.forms for sentence in sentences}
         if len(earlier.intersection(s.forms for s in part)) > min(len(part), len(earlier)) / 2:
             raise InputError(f"treebank: {path} repeats the sentences of {paths[0].name}; {CHOOSE}")
         sentences += part

@@ -108,7 +108,7 @@ class Targets:
             self.lengths[name],
             {objective: self.gold(objective)[name] for objective in self.objectives},
             self.punctuation[name],
-            np.array([head for sentence in sentences for head in sentence.heads], np.int16),
+            np.array([head for s in sentences for head in s.heads or [-1] * len(s)], np.int16),
             np.array(self._test_relations) if name == "test" else None,
         )
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, Tag, model_validator
 
-from orthoray.corpus.reader import conllu_stem
+from orthoray.corpus.formats import treebank_stem
 from orthoray.job.fields import tagged
 from orthoray.job.names import Name, as_name
 from orthoray.probes.settings import StrictModel
@@ -34,7 +34,7 @@ def treebank_name(source: Any) -> str:
     if isinstance(source, SplitFiles | dict):
         return as_name(Path(str(dict(source).get("test"))).parent.name)
     name = Path(str(source)).name
-    return as_name(conllu_stem(name) or name)
+    return as_name(treebank_stem(name) or name)
 
 
 Treebanks = Annotated[dict[Name, TreebankSource], Field(min_length=1), keyed_by_name(treebank_name)]

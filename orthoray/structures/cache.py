@@ -21,6 +21,7 @@ from safetensors.numpy import save
 
 from orthoray import structures
 from orthoray.corpus.sentence import Sentence
+from orthoray.corpus.treebank import words_and_tree
 from orthoray.structures import lexical, registry, wordnet
 from orthoray.structures.objective import LABEL, readout_of
 from orthoray.structures.open_wordnet import OpenWordnet
@@ -52,9 +53,7 @@ class GoldCache:
         self._splits, self._lexical_pairs = list(splits), lexical_pairs
         self._own = own
         self._folder = cache_root() / "gold"
-        self.sentences = digest(
-            [[(s.forms, s.lemmas, s.upos, s.heads) for s in split] for split in splits.values()]
-        )
+        self.sentences = digest([list(map(words_and_tree, split)) for split in splits.values()])
         """A digest of the words and trees."""
 
     def path(self, objective: str) -> Path | None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from orthoray.corpus.sentence import Sentence
 from orthoray.structures import lexical
-from orthoray.structures.checking import called
 from orthoray.structures.objective import LABEL, readout_of
 from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.structures.registry import LexicalPairs, gold_values, objectives, structure_of
+from orthoray.support.user_code import called
 
 
 def count_targets(

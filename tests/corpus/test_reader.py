@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orthoray.corpus.grammar import generate_conllu
+from orthoray.corpus.heads import is_tree
 from orthoray.corpus.reader import read_conllu, read_words
 from orthoray.corpus.sentence import MAX_WORDS
 from orthoray.support.errors import InputError
@@ -68,7 +69,7 @@ def test_files_as_people_save_them(read, saved):
         (row(1, "a", 0) + row(2, "b", 3) + row(3, "c", 2), ":2: word 2 is in a cycle"),
         (row(1, "a", 1), ":1: word 1 is in a cycle"),
         (row(1, "a", 0) + row(2, "b", 0), ":2: a second root"),
-        (row(1, "a", "_"), ":1: HEAD is '_'"),
+        (row(1, "a", "_") + row(2, "b", 0), ":1: HEAD is '_'"),
         (row(1, "", 0), ":1: FORM is empty"),
         (row(1, '""""', 0), ":1: a spreadsheet has quoted"),
         ("# only a comment\n", "holds no sentences"),
@@ -98,7 +99,7 @@ def test_damage_gives_trees_or_a_clear_error(read, at, cut, junk):
     except InputError as error:
         assert "a.conllu:" in str(error)
     else:
-        assert all(s.heads.count(-1) == 1 and max(s.heads) < len(s) for s in sentences)
+        assert all(is_tree(s.heads) for s in sentences if s.has_heads)
 
 
 def test_agrees_with_the_conllu_package(read):

@@ -1,0 +1,39 @@
+"""What a split knows of a structure that is a tree, beside that structure's gold distances."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orthoray.support.arrays import Indices
+
+
+class GoldTrees(NamedTuple):
+    """One structure's trees, packed with one entry a word, sentence after sentence."""
+
+    kind: Literal["edges", "brackets"]
+    """Whether the words are the tree's nodes, or the leaves of its phrases."""
+    heads: Indices | None = None
+    """Each word's head, as its index in the sentence. A word with no single parent has -1."""
+    names: NDArray[np.str_] | None = None
+    """What recall is broken down by: each word's relation, or the label of the lowest phrase that
+    holds the word and the next one."""
+
+    def of_words(self, words: slice | Indices) -> "GoldTrees":
+        return GoldTrees(
+            self.kind,
+            None if self.heads is None else self.heads[words],
+            None if self.names is None else self.names[words],
+        )
+
+
+def joined_trees(parts: Sequence[GoldTrees]) -> GoldTrees:
+    """Return the trees of several treebanks, one after another."""
+    heads = [part.heads for part in parts if part.heads is not None]
+    names = [part.names for part in parts if part.names is not None]
+    return GoldTrees(
+        parts[0].kind,
+        np.concatenate(heads) if len(heads) == len(parts) else None,
+        np.concatenate(names) if len(names) == len(parts) else None,
+    )
