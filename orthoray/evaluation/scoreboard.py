@@ -36,7 +36,13 @@ class Scoreboard:
     def add(self, objective: str, metric: str, block: Block, values: Tensor) -> None:
         """Add values, of which NaN is undefined."""
         values = values.reshape(self._probes, len(block.sentences), -1)
-        totals = torch.stack([values.nansum(2), (~values.isnan()).sum(2)]).float()
+        self.add_totals(objective, metric, block, values.nansum(2), (~values.isnan()).sum(2))
+
+    def add_totals(
+        self, objective: str, metric: str, block: Block, sums: Tensor, counts: Tensor
+    ) -> None:
+        """Add each sentence's sum of values, and the number of values in it."""
+        totals = torch.stack([sums, counts.expand_as(sums)]).float()
         self._parts[objective, metric].append((block.sentences, totals))
 
     def repeat(self, objective: str, metric: str, as_metric: str) -> None:

@@ -7,17 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from orthoray.readouts.metrics import STANDARD_METRICS, scale_of
 from orthoray.support.arrays import Indices
 
 SHORTEST, LONGEST = 5, 50
 """The lengths of the sentences that correlations are taken over, if most of a split has them."""
 SHORTEST_OF_ANY = 3
 """Otherwise every length from this one up counts. Two words have only one distance."""
-ACCURACIES = frozenset(["uuas", "uas", "las", "root_accuracy", "label_accuracy"])
-"""These are percentages of pooled counts. All other metrics here are correlations."""
+ACCURACIES = frozenset(name for name in STANDARD_METRICS if scale_of(name) == "percent")
+"""These metrics are percentages of pooled counts."""
 
 Measure = tuple[str, str]
 """An objective and a metric."""
+
+
+def is_correlation(metric: str) -> bool:
+    return scale_of(metric) == "correlation"
 
 
 def _have_usual_length(lengths: Indices) -> NDArray[np.bool_]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orthoray.evaluation.sentence_scores import ACCURACIES
-from orthoray.job.schema import Search
+from orthoray.job.schema import SearchRange
 from orthoray.output.records import ScoresRecord
 from orthoray.structures.objective import readout_of
 
@@ -31,7 +31,7 @@ def final_score(scores: ScoresRecord) -> CandidateScore:
     return CandidateScore(sum(found) / len(treebanks) / len(objectives), dims / len(objectives))
 
 
-def merit(rule: Search, score: CandidateScore, best_spearman: float) -> float:
+def merit(rule: SearchRange, score: CandidateScore, best_spearman: float) -> float:
     """Return a figure to maximise. Any probe within the tolerance beats any probe outside it."""
     if rule.goal == "best_spearman":
         return score.spearman
@@ -39,6 +39,6 @@ def merit(rule: Search, score: CandidateScore, best_spearman: float) -> float:
     return -_TOO_WEAK * (1 + shortfall) if shortfall > 0 else score.spearman / 4 - score.dims
 
 
-def winner(rule: Search, scores: Sequence[CandidateScore]) -> int:
+def winner(rule: SearchRange, scores: Sequence[CandidateScore]) -> int:
     best = max(score.spearman for score in scores)
     return max(range(len(scores)), key=lambda i: merit(rule, scores[i], best))

@@ -144,7 +144,7 @@ def _for_few_words(
 
 
 def shape_of(settings: Settings, used: NDArray[np.bool_], lengths: Indices, width: int) -> Shape:
-    readouts = sorted(map(readout_of, settings.objectives))
+    readouts = sorted(map(readout_of, settings.objectives), key=lambda readout: readout.name)
     return Shape(
         settings.kind,
         settings.norm,

@@ -1,11 +1,12 @@
 """Everything that decides how one probe is fitted."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
-from orthoray.structures.objective import LABEL, TREE_DISTANCE, TREE_LABEL, readout_of
+from orthoray.readouts import registry
+from orthoray.structures.objective import LABEL, TREE_DISTANCE, TREE_LABEL, Objective, readout_of
 
 Kind = Annotated[
     Literal["orthogonal", "linear", "scaling", "polar"],
@@ -15,6 +16,8 @@ Kind = Annotated[
         "`polar`: a linear map under which an edge's direction is its relation."
     ),
 ]
+Map = Literal["orthogonal", "linear", "scaling"]
+"""The form of the map from a word's vector to y."""
 Solver = Annotated[
     Literal["fast", "paper"],
     Field(description="`fast` fits on the constraint. `paper` is the paper's protocol."),
@@ -54,9 +57,20 @@ class Settings(StrictModel):
     """For a probe with several rotations, the number of each training treebank's."""
 
     @property
+    def map(self) -> Map:
+        return map_of(self.kind)
+
+    @property
+    def plugin_code(self) -> list[object]:
+        """What a trial's name must hash of its plugins' readouts. Built-in ones add nothing."""
+        names = sorted({Objective.named(name).readout for name in self.objectives})
+        codes = {name: code for name in names if (code := registry.describe(name).code)}
+        return [{"readouts": codes}] if codes else []
+
+    @property
     def is_linear(self) -> bool:
         """Whether the map's columns may lie at any angle, so that it selects no dimensions."""
-        return self.kind in ("linear", "polar")
+        return self.map == "linear"
 
     @property
     def labelled(self) -> tuple[str, ...]:
@@ -113,6 +127,11 @@ class Settings(StrictModel):
         return self
 
 
+def map_of(kind: str) -> Map:
+    """Return the map of a kind of probe. A kind that stands for a readout has a linear one."""
+    return "linear" if kind in registry.READOUT_OF_KIND else cast(Map, kind)
+
+
 def is_penalised(kind: str, solver: str) -> bool:
     return (kind, solver) == ("orthogonal", "paper")
 
@@ -143,6 +162,19 @@ class Origin(TypedDict, total=False):
     """The language that the model was told for each treebank, if the job gave them by treebank."""
     model_digest: str
     """A name for the model's weights, configuration and tokenizer, whatever files hold them."""
+    site: str
+    pooling: str
+    spacing: str
+    prefix: str
+    source: str
+    """The registered name of a plugin's source of vectors."""
+    source_key: str
+    source_keys: dict[str, Any]
+    stored_layers: list[int]
+    brackets: dict[str, Any]
+    """Where each treebank's constituency trees were read from."""
+    summaries: dict[str, Any]
+    """What each structure that asks for it has noted of the training split."""
 
 
 class Overlap(TypedDict):

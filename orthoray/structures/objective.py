@@ -5,68 +5,61 @@ Job files, probes and tables hold an objective by its name, as in `dep_distance`
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
-
-class Readout(NamedTuple):
-    """What a probe predicts. Its equations are in the file of its name in `probes/readouts/`."""
-
-    name: str
-    pairwise: bool
-    """Whether a target belongs to a pair of words, and not to one word."""
-    metric: str = "spearman"
-    """The score by which layers and settings are chosen."""
-
-    def shape(self, words: int) -> tuple[int, ...]:
-        """Return the shape of a sentence's targets."""
-        return (words, words) if self.pairwise else (words,)
-
-
-DEPTH, DISTANCE = Readout("depth", pairwise=False), Readout("distance", pairwise=True)
-LABEL = Readout("label", pairwise=False, metric="label_accuracy")
-READOUTS = DEPTH, LABEL, DISTANCE
+from orthoray.readouts import registry, targets
+from orthoray.readouts.readout import Readout
+from orthoray.support.errors import InputError
 
 
 class Objective(NamedTuple):
+    """The names of an objective's structure and readout. Neither needs to be registered."""
+
     structure: str
-    """Empty for the unnamed targets of `orthoray.fit`."""
-    readout: Readout
+    """This is empty for the unnamed targets of `orthoray.fit`."""
+    readout: str
 
     @property
     def name(self) -> str:
-        return f"{self.structure}_{self.readout.name}" if self.structure else self.readout.name
+        readout = getattr(self.readout, "name", self.readout)  # TRANSITION
+        return f"{self.structure}_{readout}" if self.structure else readout
 
     @classmethod
     def named(cls, name: str) -> "Objective":
-        readout = next((readout for readout in READOUTS if name.endswith(readout.name)), DEPTH)
-        return cls(name.removesuffix(readout.name).removesuffix("_"), readout)
+        structure, _, readout = name.rpartition("_")  # A readout's name has no underscore.
+        return cls(structure, _Name(readout))  # TRANSITION
 
 
-TREE_DEPTH, TREE_LABEL, TREE_DISTANCE = (Objective("dep", readout).name for readout in READOUTS)
-"""The objectives that dependency trees are decoded from."""
+TREE_DEPTH = "dep_depth"
+TREE_LABEL = "dep_label"
+TREE_DISTANCE = "dep_distance"
+"""The objectives of dependency trees that the paper and DepProbe parse with."""
 ROOT_LABEL = "root"
 
 
-def readout_of(name: str) -> Readout:
-    return Objective.named(name).readout
+def readout_of(objective: str) -> Readout:
+    """Return the objective's readout. It is an error if none of that name is registered."""
+    try:
+        return registry.readout_named(Objective.named(objective).readout)
+    except InputError as error:
+        raise InputError(f"{objective}: {error}") from None
 
 
-def target_fault(readout: Readout, values: NDArray[Any], words: int) -> str | None:
-    """Return how to mend a sentence's targets, or None if they are what the readout takes."""
-    shape = readout.shape(words)
-    if readout == LABEL:
-        fit = values.shape == shape and all(v is None or isinstance(v, str) for v in values)
-        return None if fit else f"give each of its {words} words a string, or None"
-    if values.shape != shape:
-        return f"{words} words need shape {shape}, not {values.shape}"
-    if values.ndim == 2 and ((values.diagonal() > 0).any() or not _is_symmetric(values)):
-        return "make the matrix symmetric, with 0 or NaN on its diagonal"
-    if (values < 0).any() or np.isinf(values).any():
-        return "targets must be finite and not negative; NaN means none"
-    return None
+# TRANSITION: all below goes as soon as nobody uses it.
+READOUTS = DEPTH, LABEL, DISTANCE = tuple(registry.readouts()[:3])
 
 
-def _is_symmetric(matrix: NDArray[Any]) -> bool:
-    exact = matrix.tobytes() == matrix.T.tobytes()
-    return exact or np.allclose(matrix, matrix.T, rtol=1e-4, atol=0, equal_nan=True)
+class _Name(str):
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(getattr(other, "name", other))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("targets", "shape", "pairwise", "metric"):
+            raise AttributeError(name)
+        return getattr(registry.readout_named(self), name)
+
+
+def target_fault(readout: Any, values: NDArray[Any], words: int) -> str | None:
+    return targets.target_fault(getattr(readout, "targets", readout), values, words)

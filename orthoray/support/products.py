@@ -4,14 +4,20 @@ torch's x86 build uses MKL, which holds back on other makers' processors; NumPy'
 not. The choice goes by maker and not by a race, so that one machine always gives the same bits.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from jaxtyping import Float
-from torch import Tensor
+
+from orthoray.support.deferred import torch
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+    from torch import Tensor
 
 
 def _mkl_holds_back() -> bool:
@@ -23,7 +29,9 @@ _USE_NUMPY = _mkl_holds_back()
 
 
 def product(a: Float[Tensor, "*b m k"], b: Float[Tensor, "*b k n"]) -> Float[Tensor, "*b m n"]:
-    """Return a @ b, outside autograd."""
+    """Return a @ b."""
+    if a.requires_grad or b.requires_grad:
+        return a @ b
     # With more threads, the two libraries' idle pools would spin against each other.
     if _USE_NUMPY and _on_one_core(a) and a.dtype != torch.bfloat16:
         with np.errstate(all="ignore"):  # As in torch. A loss that is not finite is reported.

@@ -85,7 +85,7 @@ def _limit_threads(threads: int) -> None:
     threadpool_limits(threads, "blas")
 
 
-_models: dict[Hashable, Extractor] = {}
+_models: dict[Hashable, Any] = {}
 _layers: dict[Hashable, TrialData] = {}
 _SMALL_LAYER_BYTES = 2**30
 """A GPU keeps two such layers, since the last tasks of one mingle with the first of the next."""
@@ -99,6 +99,12 @@ def _resident(kept: dict[Hashable, T], key: Hashable, make: Callable[[], T], mos
         torch.cuda.empty_cache()
         kept[key] = make()
     return kept[key]
+
+
+def resident_model(key: Hashable, load: Callable[[], T]) -> T:
+    """Return the model that this worker keeps between tasks, in place of any other or a layer."""
+    _layers.clear()
+    return _resident(_models, key, load, most=1)
 
 
 def _on_device(device: torch.device, corpus: Corpus, vectors: Arrays) -> TrialData:
