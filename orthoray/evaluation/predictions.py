@@ -9,10 +9,11 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from orthoray.evaluation.decoding import Polar, Predicted
+from orthoray.evaluation.predicted import Predicted
 from orthoray.probes.geometry import centred
 from orthoray.probes.probe import Probe
 from orthoray.probes.readouts import equations_of, label
+from orthoray.readouts.polar import _cosines
 from orthoray.structures.objective import LABEL, readout_of
 from orthoray.support.arrays import Indices
 from orthoray.support.products import product
@@ -135,4 +136,6 @@ class Predictor:
         if not self._is_polar:
             return Predicted(values, self._labels)
         [subspace], [directions] = self._subspaces.values(), self._classifiers.values()
-        return Predicted(values, self._labels, Polar(subspace.words(rotated), directions[..., :-1]))
+        y, directions = subspace.words(rotated), directions[..., :-1]
+        edges = dict.fromkeys(values, lambda heads, sign: _cosines(y, heads, sign, directions))
+        return Predicted(values, self._labels, edges, (y, directions))

@@ -67,6 +67,12 @@ class Block:
         assert self.split.heads is not None
         return self.split.on_device(self.split.heads[self.words].astype(np.int64))
 
+    def gold_heads(self, structure: str) -> Int[Tensor, "sentence word"]:
+        """Return each word's head in a structure's gold trees, or -1."""
+        heads = self.split.trees[structure].heads
+        assert heads is not None
+        return self.split.on_device(heads[self.words].astype(np.int64))
+
     def vectors(self) -> Float[Tensor, "sentence word width"]:
         rows = self.words if self.split.rows is None else self.split.rows[self.words]
         found = self.split.vectors.index_select(0, self.split.on_device(rows.ravel()))

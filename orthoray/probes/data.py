@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from orthoray.probes.gold import renumbering, targets_per_word
+from orthoray.probes.gold_trees import GoldTrees
 from orthoray.structures.objective import readout_of
 from orthoray.support.arrays import Indices, sentence_sums, spans
 
@@ -48,6 +49,16 @@ class Split:
     """Each word's relation, where scores are wanted by relation."""
     sizes: Sequence[int] = ()
     """Where several treebanks follow one another, each one's number of sentences."""
+    trees: Mapping[str, GoldTrees] = field(default_factory=dict)
+    """The gold trees of each structure that is a tree."""
+
+    def __post_init__(self) -> None:  # TRANSITION
+        if self.heads is not None and not self.trees:
+            trees = {"dep": GoldTrees("edges", self.heads, self.relations)}
+            object.__setattr__(self, "trees", trees)
+        if self.heads is None and "dep" in self.trees:
+            object.__setattr__(self, "heads", self.trees["dep"].heads)
+            object.__setattr__(self, "relations", self.trees["dep"].names)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -116,6 +127,7 @@ class Split:
             labels=self.labels,
             heads=None if self.heads is None else self.heads[words],
             relations=None if self.relations is None else self.relations[words],
+            trees={name: trees.of_words(words) for name, trees in self.trees.items()},
         )
 
     def labels_in_use(self, objective: str) -> list[str]:
@@ -164,6 +176,7 @@ class Split:
             heads=None,
             relations=None,
             sizes=(),
+            trees={},
         )
 
 
