@@ -7,7 +7,7 @@ from pydantic import Field, Tag, model_validator
 
 from orthoray.corpus.formats import treebank_stem
 from orthoray.job.fields import tagged
-from orthoray.job.names import Name, as_name
+from orthoray.job.names import Name, as_name, keyed_by_name
 from orthoray.probes.settings import StrictModel
 
 
