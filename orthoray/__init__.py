@@ -3,41 +3,61 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from orthoray.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from orthoray.api.embedding import embed
-    from orthoray.api.erasing import erase
-    from orthoray.api.running import run
-    from orthoray.api.scoring import score_file
-    from orthoray.api.subspaces import subspace_similarity
-    from orthoray.api.tensors import fit, score
-    from orthoray.corpus.sentence import Sentence
-    from orthoray.probes.probe import Probe
-    from orthoray.results.results import Results
-    from orthoray.structures.registry import Context, Structure, register_structure
-    from orthoray.support.errors import InputError, RunError
+    from orthoray.api.embedding import embed as embed
+    from orthoray.api.erasing import erase as erase
+    from orthoray.api.running import run as run
+    from orthoray.api.scoring import score_file as score_file
+    from orthoray.api.subspaces import subspace_similarity as subspace_similarity
+    from orthoray.api.tensors import fit as fit
+    from orthoray.api.tensors import score as score
+    from orthoray.corpus.formats import register_reader as register_reader
+    from orthoray.corpus.sentence import Sentence as Sentence
+    from orthoray.probes.probe import Probe as Probe
+    from orthoray.readouts.metrics import Metric as Metric
+    from orthoray.readouts.readout import Parameter as Parameter
+    from orthoray.readouts.readout import Readout as Readout
+    from orthoray.readouts.registry import register_readout as register_readout
+    from orthoray.results.results import Results as Results
+    from orthoray.structures.registry import Context as Context
+    from orthoray.structures.registry import Structure as Structure
+    from orthoray.structures.registry import register_structure as register_structure
+    from orthoray.support.errors import InputError as InputError
+    from orthoray.support.errors import RunError as RunError
 
-# Imported on first use: torch alone takes longer to load than `orthoray --help` may.
-_MODULES = {
-    "api.embedding": ["embed"],
-    "api.erasing": ["erase"],
-    "api.running": ["run"],
-    "api.scoring": ["score_file"],
-    "api.subspaces": ["subspace_similarity"],
-    "api.tensors": ["fit", "score"],
-    "corpus.sentence": ["Sentence"],
-    "results.results": ["Results"],
-    "probes.probe": ["Probe"],
-    "structures.registry": ["Context", "Structure", "register_structure"],
-    "support.errors": ["InputError", "RunError"],
+# Each name is imported on first use: torch alone takes longer to load than `orthoray --help` may.
+_MODULE_OF = {
+    "run": "api.running",
+    "Results": "results.results",
+    "Probe": "probes.probe",
+    "embed": "api.embedding",
+    "fit": "api.tensors",
+    "score": "api.tensors",
+    "score_file": "api.scoring",
+    "subspace_similarity": "api.subspaces",
+    "erase": "api.erasing",
+    "Sentence": "corpus.sentence",
+    "register_reader": "corpus.formats",
+    "Context": "structures.registry",
+    "Structure": "structures.registry",
+    "register_structure": "structures.registry",
+    "Readout": "readouts.readout",
+    "Parameter": "readouts.readout",
+    "Metric": "readouts.metrics",
+    "register_readout": "readouts.registry",
+    "InputError": "support.errors",
+    "RunError": "support.errors",
 }
-__all__ = ["Context", "InputError", "Probe", "Results", "RunError", "Sentence", "Structure"]
-__all__ += ["embed", "fit", "register_structure", "run", "score"]
-__all__ += ["erase", "score_file", "subspace_similarity"]
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    for module in (module for module, names in _MODULES.items() if name in names):
-        return getattr(import_module(f"orthoray.{module}"), name)
-    raise AttributeError(f"module 'orthoray' has no attribute {name!r}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'orthoray' has no attribute {name!r}")
+    return getattr(import_module(f"orthoray.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -9,9 +9,9 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from orthoray import __version__
 from orthoray.cli import cache, check, demo, doctor, erase, parse, report, run, score
 from orthoray.support.errors import InputError, RunError
+from orthoray.support.version import __version__
 
 app = Typer(
     help="Which structures does a language model encode, in which layers and dimensions?",

@@ -13,7 +13,7 @@ from orthoray.job.fields import MAX_TRIALS
 from orthoray.job.loading import JobFile
 from orthoray.job.schema import Options, ProbeEntry, SearchRange
 from orthoray.job.sharing import Groups, Reach, sharing
-from orthoray.probes.settings import Settings, is_penalised
+from orthoray.probes.settings import Settings, is_penalised, map_of
 
 
 class Request(NamedTuple):
@@ -151,7 +151,7 @@ def entry_options(file: JobFile, entry: ProbeEntry, kind: str = "orthogonal") ->
     if not is_penalised(kind, (inherited | of_entry).get("solver", "")):
         inherited.pop("lambda_o", None)
         inherited.pop("penalty", None)
-    if kind in ("linear", "polar"):
+    if map_of(kind) == "linear":
         inherited.pop("lambda_s", None)
     return Options(**inherited | of_entry)
 

@@ -18,6 +18,7 @@ from orthoray.job.loading import JobFile
 from orthoray.plan.held_out import HeldOut
 from orthoray.plan.inputs import Inputs, naming
 from orthoray.plan.model_checks import check_known_words
+from orthoray.probes.plugins import check_readouts
 from orthoray.support.errors import InputError
 
 
@@ -52,6 +53,7 @@ class JobData(NamedTuple):
 def open_data(file: JobFile, inputs: Inputs) -> JobData:
     """Return the job's probes and their datasets, or raise InputError."""
     requests = requests_of(file, inputs)
+    check_readouts({name for request in requests.all() for name in request.settings.objectives})
     held_out = HeldOut(file, inputs.treebanks, requests)
     return JobData(file, inputs, requests, held_out, _datasets(file, inputs, requests, held_out))
 

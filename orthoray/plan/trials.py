@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
-from orthoray import __version__
 from orthoray.datasets.dataset import Dataset, TrainingSet
 from orthoray.embeddings.stored import StoredVectors
 from orthoray.job.presets import preset_of
@@ -14,6 +13,7 @@ from orthoray.plan.samples import TrainingSample
 from orthoray.probes.settings import Origin, Settings
 from orthoray.structures.objective import Objective
 from orthoray.support.files import digest
+from orthoray.support.version import __version__
 
 SOLVER_VERSIONS = {"fast": 3, "paper": 1}
 """Each solver's version, which is part of a trial's name.
@@ -75,6 +75,7 @@ class Trial:
             *(part for member in self.data.members for part in self.determinants_in(member)),
             # Defaults are left out, so that a new setting renames no finished trial.
             self.settings.model_dump(exclude_defaults=True),
+            *self.settings.plugin_code,
         ]
         if self.adaptation:
             target, sentences = self.adaptation
