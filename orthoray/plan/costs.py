@@ -1,4 +1,4 @@
-"""What the rest of a plan needs: disk and memory."""
+"""The disk and the memory that the rest of a plan needs, and how many workers fit."""
 
 import math
 import os
@@ -8,28 +8,27 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import psutil
-from joblib import cpu_count
-
 from orthoray.embeddings.cache import SHARD_WORDS, Shard
 from orthoray.embeddings.checkpoint import Checkpoint
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.source import SplitVectors, VectorSource
-from orthoray.plan.execution import Execution
+from orthoray.plan.execution import Execution, LocalSize
 from orthoray.plan.inputs import naming
 from orthoray.plan.stacking import stacked_bytes
 from orthoray.plan.state import JobState, LayerWork
 from orthoray.probes.recipe import columns, recipe_for
+from orthoray.support.allocation import free_memory, may_use_gpus, usable_cpus
 from orthoray.support.errors import InputError
 from orthoray.support.files import cache_root, size_text
 
-_PROCESS = 400e6
-"""Python with torch, before any data."""
-_RAY = 500e6
-_LARGE_MODEL = 4e9
-"""Bytes. For a smaller one, finding out whether there is a GPU is not worth importing torch."""
-_STACK_WORKERS, _PAPER_WORKERS = 3, 8
-"""On one GPU. While a worker is busy on the host, the others' work keeps the device going."""
+_PROCESS_BYTES = 400e6
+"""What Python takes with torch, before any data."""
+_RAY_BYTES = 500e6
+_LARGE_MODEL_BYTES = 4e9
+"""For a smaller model, finding out whether there is a GPU is not worth importing torch."""
+_STACK_WORKERS = 3
+_PAPER_WORKERS = 8
+"""So many share a GPU. While one is busy on the host, the others' work keeps the card going."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,9 @@ class CostEstimate:
     """What remains of a job, and the disk and memory that it takes."""
 
     def __init__(self, state: JobState, execution: Execution) -> None:
-        self.state, self.execution, self.work = state, execution, state.remaining()
+        self.state = state
+        self.execution = execution
+        self.work = state.remaining()
         self.trials = [trial for work in self.work for trial in state.to_train(work)]
         self.shards = self.missing_shards()
         self.models = list(dict.fromkeys(shard.entry.model for shard in self.shards))
@@ -75,7 +76,11 @@ class CostEstimate:
             for dataset, splits in work.reads.items():
                 for split in splits if source in (None, dataset.source) else ():
                     layers[dataset.vectors[split]].add(work.layer)
-        return [shard for own, wanted in layers.items() for shard in own.to_extract(sorted(wanted))]
+        return [
+            shard
+            for vectors, wanted in layers.items()
+            for shard in vectors.to_extract(sorted(wanted))
+        ]
 
     def extracts_with(self, checkpoint: Checkpoint) -> bool:
         """Return whether this model, or its random twin, has vectors to extract."""
@@ -84,7 +89,8 @@ class CostEstimate:
     @cached_property
     def downloads(self) -> dict[Checkpoint, int]:
         """The bytes of the weights that extraction needs and this machine lacks."""
-        plan, sizes = self.state.plan, {}
+        plan = self.state.plan
+        sizes = {}
         for name, model in plan.inputs.sources.items():
             if isinstance(model, CachedModel) and self.extracts_with(model.checkpoint):
                 with naming(plan.file, "models", name):
@@ -93,11 +99,12 @@ class CostEstimate:
 
     @cached_property
     def _extracts_on_gpus(self) -> bool:
-        if self.execution.device != "auto" or all(m.bytes < _LARGE_MODEL for m in self.models):
+        are_small = all(model.bytes < _LARGE_MODEL_BYTES for model in self.models)
+        if self.execution.device != "auto" or are_small:
             return self.execution.device == "cuda"
         import torch
 
-        return torch.cuda.is_available()
+        return may_use_gpus() and torch.cuda.is_available()
 
     def _host_bytes(self, model: CachedModel, workers: int) -> float:
         """Return this machine's memory that a model's weights take while it extracts."""
@@ -113,29 +120,40 @@ class CostEstimate:
 
     @property
     def output_bytes(self) -> float:
-        settings = (t.settings for t in self.trials if t.settings.kind != "scaling")
         weights = sum(
-            self._width * columns(s, self._width) * recipe_for(s).rotations for s in settings
+            self._width * columns(settings, self._width) * recipe_for(settings).rotations
+            for settings in (trial.settings for trial in self.trials)
+            if settings.kind != "scaling"
         )
-        scored = sum(len(t.settings.objectives) * t.data.words("dev", "test") for t in self.trials)
+        scored = sum(
+            len(trial.settings.objectives) * trial.data.words("dev", "test")
+            for trial in self.trials
+        )
         return 4 * weights + 7 * scored + 50e3 * len(self.trials)
 
     @cached_property
     def layer_bytes(self) -> float:
-        """One layer in the object store: its vectors, and train's along the principal axes."""
+        """The size of one layer in the store: its vectors, and the training split's once more.
+
+        That second copy is turned to the principal axes.
+        """
         return max(map(_layer_bytes, self.work), default=0)
 
     @property
     def trial_bytes(self) -> float:
         """What a trial allocates beyond the data: weights, moments, a batch and scoring."""
-        longest = max(int(n.max()) for d in self._datasets for n in d.targets.lengths.values())
+        longest = max(
+            int(lengths.max())
+            for dataset in self._datasets
+            for lengths in dataset.targets.lengths.values()
+        )
         return 4 * (10 * self._width**2 + 40_000 * self._width + 30 * max(longest**2, 2**20))
 
     @cached_property
     def gpu(self) -> GpuMemory:
         kinds = {trial.settings for trial in self.trials}
         trial = max([self.trial_bytes, *(stacked_bytes(s, self._width) for s in kinds)])
-        # Beside a CUDA context and the data: a small layer's predecessor, and its bfloat16 copy.
+        # A worker also holds a small layer's predecessor, and a copy of the layer in bfloat16.
         spare = min(1.5 * self.layer_bytes, 4e9)
         resident = 600e6 + self.layer_bytes + 3 * self._gold_bytes + spare
         unstacked = any(settings.solver == "paper" for settings in kinds)
@@ -146,7 +164,10 @@ class CostEstimate:
         return 2 * SHARD_WORDS * self._width * max((len(s.layers) for s in self.shards), default=0)
 
     def window(self, workers: int) -> int:
-        """Return how many layers are alive at once: one being finished, and work for the others."""
+        """Return how many layers are alive at once.
+
+        One is being finished, and the others have a trial for every other worker.
+        """
         per_layer = max(1, len(self.trials) / max(1, len(self.work)))
         return min(len(self.work), 1 + max(1, math.ceil((workers - 1) / per_layer)))
 
@@ -155,57 +176,76 @@ class CostEstimate:
         results = (2 * workers + 2) * max(self._shard_bytes, 4 * self._width**2)
         return int(max(held, results) / 0.75 + 100e6)  # Ray spills from 80%.
 
+    @cached_property
+    def worker_bytes(self) -> float:
+        """The memory of one worker, without a model's weights and without the object store."""
+        return _PROCESS_BYTES + max(self.trial_bytes, 4 * self._shard_bytes)
+
     def memory_bytes(self, workers: int) -> float:
+        """Return the memory of all processes of a run on a local Ray."""
         weights = max((self._host_bytes(model, workers) for model in self.models), default=0)
-        worker = _PROCESS + max(self.trial_bytes, 4 * self._shard_bytes)
-        driver = _PROCESS + self._gold_bytes + self.layer_bytes / 2
-        return _RAY + driver + self.store_bytes(workers) + weights + workers * worker
+        driver = _PROCESS_BYTES + self._gold_bytes + self.layer_bytes / 2
+        shared = _RAY_BYTES + driver + self.store_bytes(workers)
+        return shared + weights + workers * self.worker_bytes
 
     @cached_property
     def workers(self) -> int:
-        """Return the number of workers: as asked, or as many as the cores and the memory allow."""
+        """The number of workers: as asked, or as many as the allotted cores and memory allow."""
         if self.execution.workers is not None:
             return self.execution.workers
-        most = min(cpu_count() // self.execution.threads, max(len(self.trials), len(self.shards)))
-        free = psutil.virtual_memory().available
-        return next((n for n in range(most, 1, -1) if self.memory_bytes(n) <= free), 1)
+        useful = max(len(self.trials), len(self.shards))
+        most = min(usable_cpus() // self.execution.threads, useful)
+        free = free_memory().bytes
+        return next((count for count in range(most, 1, -1) if self.memory_bytes(count) <= free), 1)
+
+    @property
+    def local_size(self) -> LocalSize:
+        return LocalSize(self.workers, self.store_bytes(self.workers))
 
     def check(self) -> None:
-        """Raise InputError if this machine has too little disk or memory."""
-        needed: dict[int, float] = defaultdict(float)
+        """Raise InputError if there is too little disk or memory here."""
+        self._check_disks()
+        if self.work:
+            self._check_memory()
+
+    def _check_disks(self) -> None:
         fewer = "ask for fewer layers"
-        for path, size, fix in (
-            *(
-                (model.folder, size, "make room for its weights, or move HF_HOME")
-                for model, size in self.downloads.items()
-            ),
-            (
-                cache_root(),
-                self.cache_bytes,
-                f"{fewer}, `orthoray cache prune`, or move ORTHORAY_CACHE",
-            ),
-            (self.state.folder.path, self.output_bytes, f"{fewer}, or pick another --out"),
-        ):
-            nearest = next(p for p in (path, *Path(path).absolute().parents) if p.exists())
-            needed[disk := os.stat(nearest).st_dev] += size
+        needs = [
+            (model.folder, size, "make room for its weights, or move HF_HOME")
+            for model, size in self.downloads.items()
+        ]
+        prune = f"{fewer}, `orthoray cache prune`, or move ORTHORAY_CACHE"
+        needs.append((cache_root(), self.cache_bytes, prune))
+        needs.append((self.state.folder.path, self.output_bytes, f"{fewer}, or pick another --out"))
+        needed: dict[int, float] = defaultdict(float)
+        for path, size, fix in needs:
+            nearest = next(up for up in (path, *Path(path).absolute().parents) if up.exists())
+            disk = os.stat(nearest).st_dev
+            needed[disk] += size
             if needed[disk] > (free := shutil.disk_usage(nearest).free):
                 raise InputError(
                     f"{path}: the job needs {size_text(needed[disk])} of disk, and "
                     f"{size_text(free)} is free; {fix}"
                 )
-        largest = max(self.models, key=lambda model: model.bytes, default=None)
-        weights = self._host_bytes(largest, 1) if largest else 0
-        memory = _PROCESS + 1.5 * self.layer_bytes
+
+    def _check_memory(self) -> None:
         if self.execution.cluster is None:
-            memory = self.memory_bytes(self.workers)
-        if self.work and memory > (free := psutil.virtual_memory().available):
-            fix = "use fewer --workers, a smaller treebank or a larger machine"
-            if largest and weights > memory / 4:
-                fix = f"{largest.label} takes {size_text(weights)}: {largest.memory_advice}{fix}"
-            raise InputError(
-                f"the job needs {size_text(memory)} of memory here, and {size_text(free)} is "
-                f"free; {fix}"
-            )
+            needed = self.memory_bytes(self.workers)
+        else:
+            needed = _PROCESS_BYTES + 1.5 * self.layer_bytes
+        free = free_memory()
+        if needed <= free.bytes:
+            return
+        fix = "use a smaller treebank or more memory"
+        if self.execution.cluster is None and self.workers > 1:
+            fix = "use fewer --workers, a smaller treebank or more memory"
+        largest = max(self.models, key=lambda model: model.bytes, default=None)
+        if largest and (weights := self._host_bytes(largest, 1)) > needed / 4:
+            fix = f"{largest.label} takes {size_text(weights)}: {largest.memory_advice}{fix}"
+        raise InputError(
+            f"the job needs {size_text(needed)} of memory here, and {size_text(free.bytes)} is "
+            f"free {free.where}; {fix}"
+        )
 
 
 def _layer_bytes(work: LayerWork) -> float:

@@ -2,17 +2,26 @@
 
 import os
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from orthoray.support.errors import InputError, unknown
 
 Device = Literal["auto", "cpu", "cuda"]
 WAIT = 3600
-"""Seconds. A first GPU node has to boot, pull its image and install torch."""
+"""The default of `--wait`, in seconds. A first GPU node has to boot and pull a large image."""
+
+
+class LocalSize(NamedTuple):
+    """How large a Ray orthoray starts when it is given no cluster."""
+
+    workers: int
+    store_bytes: int
 
 
 @dataclass(frozen=True)
 class Execution:
+    """The options of `orthoray run` that say where the job runs."""
+
     address: str | None = None
     device: Device = "auto"
     workers: int | None = None

@@ -12,20 +12,21 @@ from orthoray.probes.settings import Settings
 
 T = TypeVar("T")
 MOST_TRIALS = 72
-"""In a stack. A larger one is no quicker by the trial, and loses more when a worker dies."""
+"""The largest stack. A larger one is no quicker by the trial, and loses more when a worker dies."""
 _MOST_SIDE_BY_SIDE = 4
-_BATCH_WORDS, _SCORED_WORDS = 2**11, 2**15
+_BATCH_WORDS = 2**11
+_SCORED_WORDS = 2**15
 
 
 def stacked_bytes(settings: Settings, width: int) -> float:
     """Return the GPU memory that a `fast` trial adds to its stack, for steps and for scoring."""
-    rank, distance = columns(settings, width), bool(settings.pairwise)
-    rotation = (
-        0 if settings.kind == "scaling" else (4 + 4 * recipe_for(settings).rotations) * width * rank
-    )
+    rank = columns(settings, width)
+    is_pairwise = bool(settings.pairwise)
+    matrices = 0 if settings.kind == "scaling" else 4 + 4 * recipe_for(settings).rotations
+    rotation = matrices * width * rank
     step = rotation + _BATCH_WORDS * (width + (4 + 2 * len(settings.objectives)) * rank)
     # A graph keeps its memory while the stack is scored.
-    return 4.0 * (2 * step + _SCORED_WORDS * (3 * rank + 1500 * distance))
+    return 4.0 * (2 * step + _SCORED_WORDS * (3 * rank + 1500 * is_pairwise))
 
 
 def stacks(trials: Iterable[Trial], room: float) -> list[Stack]:
@@ -60,13 +61,15 @@ def side_by_side(found: list[Stack], room: float) -> list[list[Stack]]:
             groups.append([stack])
             continue
         if not 0 < len(small) < _MOST_SIDE_BY_SIDE or sum(map(_bytes, [*small, stack])) > room:
-            groups.append(small := [])
+            small = []
+            groups.append(small)
         small.append(stack)
     return groups
 
 
 def _is_small(stack: Stack) -> bool:
-    data, settings = stack[0].data, stack[0].settings
+    data = stack[0].data
+    settings = stack[0].settings
     if settings.solver == "paper":
         return False
     work = step_work(settings, data.shape(settings), data.source.shape.width, len(stack))

@@ -1,1 +1,1 @@
-"""What any program needs: errors, atomic files, progress, threads and array helpers."""
+"""What any program needs: errors, atomic files, locks, progress, and the machine's limits."""

@@ -1,4 +1,4 @@
-"""Whether a device can be trusted: before the work, and after an error."""
+"""Finding out whether a device can be trusted, before the work and after an error."""
 
 import torch
 

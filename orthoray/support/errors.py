@@ -1,4 +1,4 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -14,7 +14,7 @@ class _MaskedError(Exception):
 
 
 class InputError(_MaskedError, ValueError):
-    """Bad input. The message names the place and the fix; the command line exits with 2."""
+    """The input is bad. The message says where, and how to fix it. The program exits with 2."""
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
@@ -32,4 +32,4 @@ def first_line(error: BaseException) -> str:
 
 
 class RunError(_MaskedError, RuntimeError):
-    """The run could not go on. What had finished is kept; the command line exits with 1."""
+    """The run could not go on. What had finished is kept, and the program exits with 1."""

@@ -1,4 +1,4 @@
-"""Where the cache is, how things are named, and how files appear: whole or not at all."""
+"""The cache's path, stable names for things, and writing a file whole or not at all."""
 
 import hashlib
 import json
@@ -34,7 +34,19 @@ def local_path(path: AnyPath, option: str) -> Path:
 
 
 def cache_root() -> Path:
-    """Return the folder for embeddings and downloads."""
+    """Return the folder to which embeddings and downloads are written."""
+    chosen = _chosen_cache()
+    return chosen if read_only_cache() is None else user_cache_path("orthoray")
+
+
+def read_only_cache() -> Path | None:
+    """Return ORTHORAY_CACHE if it may only be read. New files then go to the usual cache."""
+    chosen = _chosen_cache()
+    is_read_only = chosen.is_dir() and not os.access(chosen, os.W_OK)
+    return chosen if is_read_only and chosen != user_cache_path("orthoray") else None
+
+
+def _chosen_cache() -> Path:
     chosen = os.environ.get("ORTHORAY_CACHE") or user_cache_path("orthoray")
     return local_path(chosen, "ORTHORAY_CACHE")
 

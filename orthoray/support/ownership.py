@@ -15,7 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from orthoray.support.errors import InputError
+from orthoray.support.errors import InputError, RunError
 from orthoray.support.files import (
     PARTIAL_PATTERN,
     as_bytes,
@@ -24,6 +24,7 @@ from orthoray.support.files import (
     scratch_beside,
     write,
 )
+from orthoray.support.locks import lock_at
 
 Recogniser = Callable[[Path], bool]
 """Says whether orthoray wrote the regular file at a path."""
@@ -59,9 +60,10 @@ class GuardedFolder:
     """
 
     def __init__(self, root: Path, alternative: str) -> None:
-        """`alternative` ends an error: what the user can do, other than move a file away."""
+        """The `alternative` is what an error tells the user to do, other than move a file away."""
         self.root = root
         self._alternative = alternative
+        self._lost_lock: Path | None = None
 
     def check(self, path: Path, is_ours: Recogniser) -> None:
         """Raise InputError unless a file may be written at the path."""
@@ -80,7 +82,7 @@ class GuardedFolder:
         """Return whether orthoray's own file is at the path, with no link on the way to it."""
         try:
             return path.is_file() and self.may_write(path, is_ours)
-        except OSError:  # It cannot be read, or another run has just removed it.
+        except OSError:  # The file cannot be read, or another run has just removed it.
             return False
 
     def write(self, path: Path, content: str | bytes, is_ours: Recogniser) -> None:
@@ -147,9 +149,14 @@ class GuardedFolder:
             os.utime(path)
 
     def lock(self, path: Path) -> FileLock:
+        """Return the lock at a path. If it is ever lost, nothing more is written to this folder."""
+
+        def on_loss() -> None:
+            self._lost_lock = path
+
         self.check(path, by_name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        return FileLock(path)
+        return lock_at(path, on_loss)
 
     def _obstacle(self, path: Path, is_folder: bool) -> str | None:
         """Return what stands between the root and a file or folder at the path, if anything."""
@@ -170,6 +177,11 @@ class GuardedFolder:
         return None
 
     def _refuse(self, obstacle: str | None) -> None:
+        if self._lost_lock is not None:
+            raise RunError(
+                f"{self._lost_lock}: this run's lock expired while the run was suspended or cut "
+                "off from the disk, and another run may be writing there now"
+            )
         if obstacle is not None:
             raise InputError(f"{obstacle}; move it away, or {self._alternative}")
 

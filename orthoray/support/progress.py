@@ -1,7 +1,7 @@
-"""Progress on standard error: a bar on a terminal, plain lines in a log."""
+"""Progress on standard error: a bar on a terminal, and plain lines in a log."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -23,35 +23,50 @@ def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-@contextmanager
-def bar(label: str, items: int, cost: float) -> Iterator[Callable[[float], None]]:
-    """Yield a function to call as each item ends, with its share of `cost`.
+class Advance:
+    """Moves a bar on. Call it as each item ends, with that item's share of the bar's cost.
 
-    Time left is the cost that remains, at the pace so far.
+    rich draws the bar. It prints nothing to a log until the end, and tqdm prints carriage returns
+    there, so the plain lines are written here.
     """
-    started = last_line = time.monotonic()
-    done, spent = 0, 0.0
+
+    def __init__(self, display: Progress, label: str, items: int, cost: float) -> None:
+        self._display = display
+        self._task = display.add_task(f"0/{items}", total=cost)
+        self._label = label
+        self._items = items
+        self._cost = cost
+        self._items_done = 0
+        self._cost_done = 0.0
+        self._started = time.monotonic()
+        self._last_line = self._started
+
+    def __call__(self, cost: float) -> None:
+        self._items_done += 1
+        self._cost_done += cost
+        status = f"{self._items_done}/{self._items}, {duration(self.seconds_left())} left"
+        self._display.update(self._task, completed=self._cost_done, description=status)
+        is_due = time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES
+        if not console.is_terminal and (is_due or self._items_done == self._items):
+            say(f"{self._label}: {status}")
+            self._last_line = time.monotonic()
+
+    def seconds_left(self) -> float:
+        """Return the time that the remaining cost takes at the pace so far."""
+        seconds_a_unit = (time.monotonic() - self._started) / max(self._cost_done, 1e-9)
+        return max(self._cost - self._cost_done, 0) * seconds_a_unit
+
+
+@contextmanager
+def bar(label: str, items: int, cost: float) -> Iterator[Advance]:
+    """Show the progress of so many items, whose costs add up to `cost`, during the block."""
     columns = (
         TextColumn(label.replace("{", "{{").replace("}", "}}"), markup=False),
         BarColumn(),
         TimeElapsedColumn(),
         TextColumn("{task.description}"),
     )
-    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        task = progress.add_task(f"0/{items}", total=cost)
+    with Progress(*columns, console=console, disable=not console.is_terminal) as display:
         if not console.is_terminal:
             say(f"{label}: 0/{items}")
-
-        def advance(expected: float) -> None:
-            nonlocal done, spent, last_line
-            done, spent, now = done + 1, spent + expected, time.monotonic()
-            left = max(cost - spent, 0) * (now - started) / max(spent, 1e-9)
-            status = f"{done}/{items}, {duration(left)} left"
-            progress.update(task, completed=spent, description=status)
-            if not console.is_terminal and (
-                done == items or now > last_line + _SECONDS_BETWEEN_LINES
-            ):
-                say(f"{label}: {status}")
-                last_line = now
-
-        yield advance
+        yield Advance(display, label, items, cost)

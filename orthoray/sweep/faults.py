@@ -12,7 +12,7 @@ _FAULTS_TO_NAME = 3
 
 
 class Gpu(NamedTuple):
-    """The card that a worker is bound to; or the cards, for a model that is spread over several."""
+    """The card that a worker is bound to, or its cards if it runs a model on several."""
 
     node: str
     """Ray's ID of the node."""

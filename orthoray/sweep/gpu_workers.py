@@ -16,34 +16,27 @@ import torch
 from orthoray.support.devices import DeviceFaultError, raise_if_broken
 from orthoray.support.errors import RunError, first_line
 from orthoray.support.progress import say
+from orthoray.sweep.calls import Call, Resources, as_options, outcome_of
 from orthoray.sweep.cluster.connection import RETRIES
 from orthoray.sweep.faults import FaultLog, Gpu
 from orthoray.sweep.worker import Setup, granted_gpus
 
-Resources = dict[str, float]
-Handler = Callable[[Any], None]
-"""Takes a call's result, or the exception that it ended with."""
 _MOST_CALLS = 2
 """A worker gets its next call ahead of time, since the driver may be busy when one ends."""
-
-
-@dataclass(eq=False)
-class Call:
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    handler: Handler
-    lost_on: list[Gpu] = field(default_factory=list)
-    """Where each attempt so far lost its worker."""
+_WORKER_LOST = DeviceFaultError, ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError
+"""The errors after which a worker is gone. The last comes when Ray's memory monitor kills it."""
 
 
 class Greeting(NamedTuple):
+    """What a worker reports of its card when it has started."""
+
     gpu: Gpu
     bytes: int
-    """The memory of a card; 0 if torch cannot use it."""
+    """The memory of the card, or 0 if torch cannot use it."""
     obstacle: str | None
 
 
-class _Actor:
+class _GpuActor:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
 
@@ -67,16 +60,8 @@ class _Worker:
     actor: Any
     hello: "ray.ObjectRef[Greeting]"
     greeting: Greeting | None = None
-    """None until Ray has found it a card."""
+    """This is None until Ray has found the worker a card."""
     calls: dict["ray.ObjectRef[Any]", Call] = field(default_factory=dict)
-
-
-def outcome_of(reference: "ray.ObjectRef[Any]") -> Any:
-    """Return a finished call's result, or its exception without the frames that hold its data."""
-    try:
-        return ray.get(reference)
-    except ray.exceptions.RayError as error:
-        return error.with_traceback(None)
 
 
 class GpuWorkers:
@@ -115,12 +100,15 @@ class GpuWorkers:
         """Ask Ray for workers, until so many can take calls or are starting."""
         able = sum(self._may_work(worker.greeting) for worker in self._workers)
         for _ in range(min(wanted, self._most(self.resources)) - able):
-            needs = {"num_cpus": self.resources["CPU"], "num_gpus": self.resources["GPU"]}
-            actor: Any = ray.remote(_Actor).options(**needs).remote(self._setup)  # type: ignore[attr-defined]
+            actor_class: Any = ray.remote(_GpuActor)
+            actor = actor_class.options(**as_options(self.resources)).remote(self._setup)
             self._workers.append(_Worker(actor, actor.greet.remote()))
 
     def _may_work(self, greeting: Greeting | None) -> bool:
-        """Without `--device cuda`, a worker whose card is unusable works on its node's CPUs."""
+        """Return whether a worker can take calls.
+
+        Without `--device cuda`, one whose card is unusable works on its node's CPUs.
+        """
         return greeting is None or not (greeting.obstacle and self._setup.require_cuda)
 
     @property
@@ -142,9 +130,14 @@ class GpuWorkers:
         greetings = [worker.hello for worker in self._workers if worker.greeting is None]
         return greetings + [next(iter(worker.calls)) for worker in self._workers if worker.calls]
 
+    def running_calls(self) -> list[Call]:
+        return [next(iter(worker.calls.values())) for worker in self._workers if worker.calls]
+
     def collect(self, reference: "ray.ObjectRef[Any]") -> None:
         """Act on one of `awaited` that has finished."""
-        [worker] = (w for w in self._workers if reference == w.hello or reference in w.calls)
+        [worker] = (
+            worker for worker in self._workers if reference in (worker.hello, *worker.calls)
+        )
         outcome = outcome_of(reference)
         if worker.greeting is None:
             self._welcome(worker, outcome)
@@ -176,7 +169,8 @@ class GpuWorkers:
         if greeting.obstacle and greeting.gpu not in self.greetings:
             rest = "" if self._setup.require_cuda else ", and its work falls to CPUs"
             say(f"Warning: {greeting.gpu} is left unused{rest}: {greeting.obstacle}.")
-        worker.greeting = self.greetings[greeting.gpu] = greeting
+        worker.greeting = greeting
+        self.greetings[greeting.gpu] = greeting
 
     def _dismiss(self, worker: _Worker) -> None:
         ray.kill(worker.actor)
@@ -187,16 +181,17 @@ class GpuWorkers:
         """Give the waiting calls to workers, each away from the cards that have lost it."""
         self.hire(len(self))
         cards = {
-            w: w.greeting.gpu for w in self._workers if w.greeting and self._may_work(w.greeting)
+            worker: worker.greeting.gpu
+            for worker in self._workers
+            if worker.greeting and self._may_work(worker.greeting)
         }
-        for call in list(self._queue) if cards else ():
+        if not cards:
+            return
+        for call in list(self._queue):
             elsewhere = [worker for worker, gpu in cards.items() if gpu not in call.lost_on]
             worker = min(elsewhere or cards, key=lambda worker: len(worker.calls))
             # The last call is left to whichever worker is free first.
             if len(worker.calls) < (_MOST_CALLS if len(self._queue) > 1 else 1):
                 self._queue.remove(call)
-                worker.calls[worker.actor.run.remote(call.function, *call.arguments)] = call
-
-
-_WORKER_LOST = DeviceFaultError, ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError
-"""The last is what a worker gets that Ray's memory monitor has killed."""
+                run = worker.actor.run.options(name=call.name)
+                worker.calls[run.remote(call.function, *call.arguments)] = call

@@ -6,7 +6,7 @@ from typing import Any
 
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
-from orthoray.job.schema import Search
+from orthoray.job.schema import SearchRange
 from orthoray.plan.goals import CandidateScore, merit
 
 _FIRST_RUNG = 2
@@ -22,7 +22,7 @@ class Halving:
 
     def __init__(
         self,
-        rule: Search,
+        rule: SearchRange,
         reference: list[CandidateScore],
         settled: Mapping[int, list[CandidateScore]],
     ) -> None:

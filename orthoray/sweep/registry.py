@@ -28,8 +28,8 @@ class _Values:
 def actor_on_this_node(kind: type, *arguments: Any, name: str | None = None) -> Iterator[Any]:
     """Yield an actor that takes no CPU, on the driver's node, which outlives the workers'."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    placed: Any = ray.remote(kind).options(name=name, num_cpus=0, scheduling_strategy=here)
-    actor = placed.remote(*arguments)
+    actor_class: Any = ray.remote(kind).options(name=name, num_cpus=0, scheduling_strategy=here)
+    actor = actor_class.remote(*arguments)
     try:
         yield actor
     finally:

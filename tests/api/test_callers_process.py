@@ -12,7 +12,7 @@ import orthoray, orthoray.api.running, orthoray.api.publishing
 from orthoray.sweep.recorder import Recorder
 
 job, out, model = sys.argv[1:]
-orthoray.api.running.preload = orthoray.api.publishing._draw = lambda *_: None
+orthoray.api.publishing._draw = lambda *_: None
 
 
 def settings():

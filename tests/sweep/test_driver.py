@@ -18,7 +18,7 @@ from orthoray.embeddings import housekeeping
 from orthoray.embeddings.cache import Entry, Shard
 from orthoray.output.folder import OutputFolder
 from orthoray.support.files import cache_root
-from orthoray.sweep import driver, extraction, layers, pool, recorder, worker
+from orthoray.sweep import driver, extraction, follow_ups, layers, pool, recorder, tasks, worker
 from orthoray.sweep.stacks import Finished
 from tests.helpers import dates, numbers, wait_for
 from tests.tiny import build_model
@@ -210,23 +210,24 @@ def test_each_layer_is_loaded_once_within_a_window_and_released(
     assert max(alive) == 2
 
 
-def test_the_first_layer_is_read_ahead_and_the_last_pairs_wait_for_the_stacks(
+def test_tasks_are_named_by_their_work_and_the_running_trials_are_known(
     reference, train, tmp_path, monkeypatch
 ):
-    read, start, readers, tasks = Entry.read, pool.Pool.start_task, [], []
+    start, names = tasks.start_task, []
+    running, running_trials = [], pool.Pool._running_trials
     monkeypatch.setattr(
-        Entry, "read", lambda *args: readers.append(threading.current_thread()) or read(*args)
+        tasks, "start_task", lambda *args, **how: names.append(how["name"]) or start(*args, **how)
     )
-
-    def watched_start(own, task, *args):
-        tasks.append(task)
-        assert task is not worker.pairs_task or len(own._tasks) < own.slots()
-        return start(own, task, *args)
-
-    monkeypatch.setattr(pool.Pool, "start_task", watched_start)
-    assert numbers(train(reference[1], tmp_path)) == numbers(reference[0])
-    assert [own is threading.current_thread() for own in readers] == [False] * 3 + [True] * 3
-    assert tasks[-7:] == [worker.stack_task] + [worker.pairs_task] * 6
+    monkeypatch.setattr(
+        pool.Pool, "_running_trials", lambda p: running.append(running_trials(p)) or running[-1]
+    )
+    results = train(reference[1], tmp_path, ["seeds=2", "layers=1"])
+    trials = set(results.results["trial"])
+    trained = [re.fullmatch(r"train (\S+) \((\d) of 4\)", name) for name in names[1:5]]
+    assert names[0] == "find the principal axes of layer 1"
+    assert ({name[1] for name in trained}, [name[2] for name in trained]) == (trials, list("1234"))
+    assert set(names[5:]) == {f"parse with {trial}" for trial in trials if "distance" in trial}
+    assert (max(map(len, running)), set().union(*running), running[-1]) == (2, trials, ())
 
 
 def test_a_request_that_no_node_meets_says_so(cluster, reference, cli, tmp_path):
@@ -263,7 +264,7 @@ def test_a_failed_pair_is_recorded_and_the_job_goes_on(reference, train, tmp_pat
         raise MemoryError("planted")
 
     with monkeypatch.context() as patch:
-        patch.setattr(driver, "pairs_task", fail)
+        patch.setattr(follow_ups, "pairs_task", fail)
         results = train(reference[1], tmp_path, ["seeds=1"])
     assert (results.finished, results.pending) == (4, 0)
     assert list(results.failed.values()) == ["MemoryError: planted"] * 2

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from orthoray.api.running import open_job
-from orthoray.job.schema import Search
+from orthoray.job.schema import SearchRange
 from orthoray.plan.goals import CandidateScore
 from orthoray.sweep.halving import Halving
 from orthoray.sweep.recorder import Recorder
@@ -96,5 +96,7 @@ def test_two_searches_over_the_same_values_both_end(reference, train, tmp_path, 
     ("trials", "epochs", "applies"), [(3, 6, 1), (3, 0, 0), (3, 2, 0), (2, 6, 0)]
 )
 def test_where_asha_cannot_apply(trials, epochs, applies):
-    halving = Halving(Search(min=1, max=2, trials=trials), [CandidateScore(0.5, 9)] * epochs, {})
+    halving = Halving(
+        SearchRange(min=1, max=2, trials=trials), [CandidateScore(0.5, 9)] * epochs, {}
+    )
     assert (halving.obstacle is None) == applies

@@ -1,39 +1,39 @@
-"""Getting a Ray to work with: the caller's, a cluster's, or one of our own."""
+"""Getting a Ray to work with: the caller's, a cluster's, or a local one that orthoray starts."""
 
 import faulthandler
 import gc
 import logging
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from orthoray.plan.costs import CostEstimate
-from orthoray.support.errors import InputError, RunError, first_line
+from orthoray.plan.execution import Execution, LocalSize
+from orthoray.support.allocation import may_use_gpus
+from orthoray.support.errors import InputError, first_line
 from orthoray.support.process_settings import environment, log_level
 from orthoray.sweep.cluster.import_path import job_config
-from orthoray.sweep.cluster.local_ray import private_home, quiet
+from orthoray.sweep.cluster.local_ray import note_small_shared_memory, private_home, quiet
 from orthoray.sweep.cluster.reaper import reaper
-from orthoray.sweep.cluster.signals import own_signal_handlers
+from orthoray.sweep.cluster.signals import callers_signal_handlers
+from orthoray.sweep.cluster.start_failures import start_failure
+from orthoray.sweep.cluster.temporary import by_a_short_path, scratch_root
 
 RETRIES = 5
-"""For a killed worker or a lost node. A trial's own error is not retried."""
-_DRIVER = {
+"""How often work is retried after its worker or node is lost. A trial's error is not retried."""
+_DRIVER_VARIABLES = {
     # A task that Ray's memory monitor kills is otherwise retried for ever, whatever max_retries.
     "RAY_task_oom_retries": str(RETRIES),
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Or `uv run` uploads the working directory.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Otherwise `uv run` uploads the working directory.
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints even when told not to.
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # The scheduler works out its own metric.
+    "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints even when it is told not to.
 }
-_WORKER = {
-    # glibc would hand each step's temporaries back to the kernel, and fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**27),
-}
+_ONE_WORKER = LocalSize(workers=1, store_bytes=10**8)
 
 
 def ray_is_running() -> bool:
@@ -41,26 +41,31 @@ def ray_is_running() -> bool:
 
 
 @contextmanager
-def connect(costs: CostEstimate) -> Iterator[bool]:
-    """Yield whether the Ray is our own, so that no node will ever join it."""
-    address = costs.execution.cluster
-    with environment(_DRIVER):
+def connect(execution: Execution, size: LocalSize = _ONE_WORKER) -> Iterator[bool]:
+    """Be connected to a Ray during the block, and yield whether it is a local one.
+
+    A local Ray, of this size, is started if the caller has no Ray and names no cluster. No node
+    will ever join it, and no other job shares it.
+    """
+    if isinstance(execution, CostEstimate):  # TEMPORARY
+        execution, size = execution.execution, execution.local_size
+    with environment(_DRIVER_VARIABLES):
         if ray_is_running():
             yield False
-        elif address is None:
-            with _own_ray(costs):
+        elif execution.cluster is None:
+            with _local_ray(execution, size):
                 yield True
         else:
-            with joined(address):
+            with joined(execution.cluster):
                 yield False
 
 
 @contextmanager
 def joined(address: str) -> Iterator[None]:
     """Be a driver of the cluster at this address during the block."""
-    with _driver():
+    with _shutting_down():
         try:
-            _init(address, _WORKER)
+            _init(address)
         except Exception as error:
             raise InputError(
                 f"--address: cannot join {address} ({first_line(error)}); "
@@ -70,19 +75,28 @@ def joined(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _own_ray(costs: CostEstimate) -> Iterator[None]:
-    with quiet(), reaper() as marked, _driver():
-        try:
-            with private_home() as real_home, environment(marked):
-                _init("local", _WORKER | real_home, **_local_resources(costs))
-        except Exception as error:  # A timeout comes as a bare Exception, among others.
-            cause = f"Ray did not start ({first_line(error)}), as happens on a busy machine"
-            raise RunError(f"{cause}; its logs are under /tmp/ray/session_latest") from None
+def _local_ray(execution: Execution, size: LocalSize) -> Iterator[None]:
+    scratch = scratch_root()
+    resources = _local_resources(execution, size)
+    note_small_shared_memory(size.store_bytes, scratch)
+    with (
+        by_a_short_path(scratch) as short_path,
+        environment({"RAY_TMPDIR": str(short_path)}),
+        quiet(),
+        reaper() as mark,
+        _shutting_down(),
+    ):
+        started = time.time()
+        with private_home() as real_home, environment(mark):
+            try:
+                _init("local", runtime_env={"env_vars": real_home}, **resources)
+            except Exception as error:  # A timeout comes as a bare Exception, among others.
+                raise start_failure(error, scratch, started) from None
         yield
 
 
 @contextmanager
-def _driver() -> Iterator[None]:
+def _shutting_down() -> Iterator[None]:
     """Shut Ray down after the block, and undo what its driver has set for the whole process."""
     with ExitStack() as undo:
         import ray
@@ -116,19 +130,25 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _init(address: str, variables: dict[str, str], **options: Any) -> None:
+def _init(address: str, **options: Any) -> None:
     import ray
 
-    options |= {"log_to_driver": False, "logging_level": logging.ERROR}
-    with own_signal_handlers():
-        ray.init(address, runtime_env={"env_vars": variables}, job_config=job_config(), **options)
+    with callers_signal_handlers():
+        ray.init(
+            address,
+            job_config=job_config(),
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            **options,
+        )
 
 
-def _local_resources(costs: CostEstimate) -> dict[str, Any]:
+def _local_resources(execution: Execution, size: LocalSize) -> dict[str, Any]:
+    uses_gpus = execution.device == "cuda" or (execution.device == "auto" and may_use_gpus())
     return {
-        "num_cpus": costs.workers * costs.execution.threads,
-        "num_gpus": 0 if costs.execution.device == "cpu" else None,  # Ray counts them.
+        "num_cpus": size.workers * execution.threads,
+        "num_gpus": None if uses_gpus else 0,  # Ray counts those in CUDA_VISIBLE_DEVICES.
         "resources": {"TPU": 0},  # Counting TPUs asks a metadata address.
-        "object_store_memory": costs.store_bytes(costs.workers),
+        "object_store_memory": size.store_bytes,
         "include_dashboard": False,
     }

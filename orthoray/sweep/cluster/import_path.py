@@ -17,7 +17,8 @@ def job_config() -> Any:
     """Return a configuration under which workers import from nowhere that the driver does not.
 
     `ray.init` adds the working directory to every worker's path, and has no option against it. A
-    `dill.py` there, or a file with any other library's name, would be run.
+    `dill.py` there, or a file with any other library's name, would be run. The list is a private
+    attribute, so pyproject.toml allows only the tested releases of Ray.
     """
     from ray.job_config import JobConfig
 

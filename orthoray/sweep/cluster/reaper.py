@@ -5,6 +5,7 @@ processes of our Ray inherit a mark, and a watcher outside the driver ends those
 """
 
 import os
+import signal
 import subprocess
 import sys
 import uuid
@@ -24,12 +25,13 @@ def reaper() -> Iterator[dict[str, str]]:
     command = [sys.executable, "-P", __file__, mark]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as watcher:
         try:
-            yield {_MARK: mark, "SPT_NOENV": "1"}  # Or Ray's process titles overwrite the mark.
+            yield {_MARK: mark, "SPT_NOENV": "1"}  # Ray's process titles would overwrite the mark.
         finally:
             watcher.communicate(b"\n")  # A fork of ours may be holding the pipe open.
 
 
 def _watch(mark: str) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A scheduler sends it to all of a job at once.
     os.read(sys.stdin.fileno(), 1)
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):

@@ -19,7 +19,7 @@ def on_each_gpu_node(function: Callable[[], Any], wait: float) -> Iterator[Any]:
 
     With no such node up, one call is made all the same, which makes an autoscaler start one.
     """
-    task = ray.remote(num_gpus=1, max_calls=1, max_retries=0)(function)
+    task = ray.remote(name="try a GPU node", num_gpus=1, max_calls=1, max_retries=0)(function)
     calls = {}
     for node in gpu_nodes():
         there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)

@@ -23,10 +23,9 @@ from tests.helpers import ROOT, without_ray
 MEETING = """
 import os, sys, time
 from pathlib import Path
-from types import SimpleNamespace
 import numpy as np
 from orthoray.sweep.cluster.connection import connect
-from orthoray.plan.execution import Execution
+from orthoray.plan.execution import Execution, LocalSize
 
 NICENESS = os.nice(0)
 
@@ -38,7 +37,7 @@ def meet(layer, mine, other):
     return other.exists() and os.nice(0) == NICENESS
 
 a, b = Path(sys.argv[1], "a"), Path(sys.argv[1], "b")
-with connect(SimpleNamespace(execution=Execution(), workers=2, store_bytes=lambda _: 10**8)):
+with connect(Execution(), LocalSize(workers=2, store_bytes=10**8)):
     import ray
     layers = [ray.put(np.zeros(37_500_000, np.uint8)) for _ in range(2)]
     task = ray.remote(meet)
@@ -52,9 +51,9 @@ def test_tasks_on_two_layers_run_at_once_in_their_store_and_at_the_drivers_prior
     assert "[True, True]" in done.stdout, done.stderr
 
 
-def pool_with_a_card(monkeypatch, execution, own_ray, card_bytes):
+def pool_with_a_card(monkeypatch, execution, is_local, card_bytes):
     """A pool on one node, whose worker has tried the card."""
-    pool = Pool(execution, own_ray, GpuMemory(1, 1, 3), lambda: None)
+    pool = Pool(execution, is_local, GpuMemory(1, 1, 3))
     monkeypatch.setattr(pool, "_nodes", lambda: [{"Resources": {"CPU": 16, "GPU": 1}}])
     monkeypatch.setattr(pool, "_start_one_worker_a_card", lambda: None)
     gpu = Gpu(*["here"] * len(Gpu._fields))
@@ -62,11 +61,11 @@ def pool_with_a_card(monkeypatch, execution, own_ray, card_bytes):
     return pool
 
 
-@pytest.mark.parametrize(("own_ray", "gpu"), [(True, {}), (False, {"GPU": 0.3333})])
-def test_a_gpu_that_torch_cannot_use_is_given_up_only_on_our_own_ray(own_ray, gpu, monkeypatch):
-    pool = pool_with_a_card(monkeypatch, Execution(), own_ray, card_bytes=0)
-    assert (pool.on_gpus(), pool.resources()) == (not own_ray, {"CPU": 1} | gpu)
-    assert (pool.slots(), pool.stack_room() > 0) == ((16, False) if own_ray else (3, True))
+@pytest.mark.parametrize(("is_local", "gpu"), [(True, {}), (False, {"GPU": 0.3333})])
+def test_a_gpu_that_torch_cannot_use_is_given_up_only_on_a_local_ray(is_local, gpu, monkeypatch):
+    pool = pool_with_a_card(monkeypatch, Execution(), is_local, card_bytes=0)
+    assert (pool.on_gpus(), pool.resources()) == (not is_local, {"CPU": 1} | gpu)
+    assert (pool.slots(), pool.stack_room() > 0) == ((16, False) if is_local else (3, True))
 
 
 def test_device_cuda_is_refused_where_torch_can_use_no_card(monkeypatch):

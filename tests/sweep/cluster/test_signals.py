@@ -84,7 +84,7 @@ def test_the_callers_sigterm_handler_outlives_a_run(write_job, tmp_path):
     """ray.shutdown resets SIGTERM natively, so only a real signal shows whose handler is set."""
     script = (
         "import signal, sys, orthoray, orthoray.api.running, orthoray.api.publishing\n"
-        "orthoray.api.running.preload = orthoray.api.publishing._draw = lambda *_: None\n"
+        "orthoray.api.publishing._draw = lambda *_: None\n"
         "signal.signal(signal.SIGTERM, lambda *_: sys.exit(42))\n"
         "orthoray.run(*sys.argv[1:], workers=1)\n"
         "signal.raise_signal(signal.SIGTERM)"
