@@ -7,98 +7,111 @@ from typing import Literal, get_args
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from orthoray.embeddings.cache import Entry
+from orthoray.corpus.sentence import Sentence
+from orthoray.embeddings.alignment import Words
 from orthoray.embeddings.checkpoint import open_checkpoint
-from orthoray.embeddings.extraction import Extractor, compact
 from orthoray.embeddings.model import CachedModel
-from orthoray.embeddings.source import ModelOptions, Vectors
-from orthoray.job.models import Precision
+from orthoray.embeddings.options import ModelOptions, Pooling, Precision, Site, Spacing
+from orthoray.embeddings.source import VectorSource
 from orthoray.job.schema import Weights
 from orthoray.plan.execution import Device
 from orthoray.support.devices import why_unusable
 from orthoray.support.errors import InputError, unknown
 from orthoray.support.progress import say
 
+_CHOICES = {
+    "weights": Weights,
+    "dtype": Precision,
+    "site": Site,
+    "pooling": Pooling,
+    "spacing": Spacing,
+}
+
 
 def embed(
     model: str | os.PathLike[str],
-    sentences: Sequence[Sequence[str]],
+    sentences: Sequence[Sequence[str] | Sentence],
     layer: int | Literal["all"],
     *,
     revision: str | None = None,
+    base_revision: str | None = None,
     dtype: Precision = "float32",
     language: str | None = None,
     weights: Weights = "pretrained",
+    site: Site = "residual",
+    pooling: Pooling = "mean",
+    spacing: Spacing = "words",
+    prefix: str = "",
     device: str | torch.device = "cpu",
 ) -> list[torch.Tensor]:
-    """Return a (words, width) tensor for each list of words, on the CPU.
+    """Return a (words, width) tensor for each sentence, on the CPU.
 
     These are the vectors that a job trains on, rounded as its cache rounds them. For the layer
-    "all", each is (layers, words, width). The other arguments are the job file's keys.
+    "all", each is (layers, words, width), and starts at layer 0 in the residual stream and at layer
+    1 at the other sites. The keyword arguments but `device` are the job file's keys.
+
+    A sentence is a list of words or a `Sentence`. Only the latter can say how it was written, for
+    `spacing="natural"`: `Sentence(["It", "is", "n't"], text="It isn't")`.
     """
-    for key, value, choices in (("dtype", dtype, Precision), ("weights", weights, Weights)):
-        if value not in get_args(choices):
-            raise InputError(unknown(key, value, get_args(choices)))
-    words, checkpoint = _words(sentences), open_checkpoint(os.fspath(model), revision)
-    source = CachedModel(checkpoint, ModelOptions(weights, dtype, language))
-    layers = range(source.shape.layers + 1)
-    if layer != "all" and layer not in layers:
-        raise InputError(f"layer: {source.label} has layers 0-{layers[-1]}, not {layer!r}")
+    options = ModelOptions(weights, dtype, language, site, pooling, spacing, prefix)
+    for key, choices in _CHOICES.items():
+        if getattr(options, key) not in get_args(choices):
+            raise InputError(unknown(key, getattr(options, key), get_args(choices)))
+    if not isinstance(prefix, str):
+        raise InputError(f"prefix: is {prefix!r}; give the text that stands before each sentence")
+    checked = [_checked(sentence, number) for number, sentence in enumerate(sentences)]
+    source = CachedModel(open_checkpoint(os.fspath(model), revision, base_revision), options)
     if layer == "all":
-        found = word_vectors(source, words, layers, device).values()
+        found = word_vectors(source, checked, source.shape.available, device).values()
         if len({vectors[0].shape for vectors in found if vectors}) > 1:
             raise InputError(f"layer: those of {source.label} differ in width; ask for one")
         return list(map(torch.stack, zip(*found, strict=True)))
-    return word_vectors(source, words, [int(layer)], device)[layer]
+    if layer not in source.shape.available:
+        raise InputError(f"layer: {source.label} has {source.shape.available_text}, not {layer!r}")
+    return word_vectors(source, checked, [int(layer)], device)[layer]
 
 
-def _words(sentences: Sequence[Sequence[str]]) -> list[list[str]]:
-    found = []
-    for number, sentence in enumerate(sentences):
-        words = list(sentence) if np.iterable(sentence) and not isinstance(sentence, str) else []
-        if not words or not all(isinstance(word, str) and word for word in words):
-            raise InputError(
-                f"sentences: number {number} is no list of words; split the text first"
-            )
-        found.append([unicodedata.normalize("NFC", word.strip() or word) for word in words])
-    return found
+def _checked(sentence: Words, number: int) -> Words:
+    """Return the sentence, with a list's words cleaned as those of a file are."""
+    if isinstance(sentence, Sentence) and len(sentence):
+        return sentence
+    words = list(sentence) if np.iterable(sentence) and not isinstance(sentence, str) else []
+    if not words or not all(isinstance(word, str) and word for word in words):
+        raise InputError(f"sentences: number {number} is no list of words; split the text first")
+    return [unicodedata.normalize("NFC", word.strip() or word) for word in words]
+
+
+def as_sentences(sentences: Sequence[Words]) -> list[Sentence]:
+    return [words if isinstance(words, Sentence) else Sentence(tuple(words)) for words in sentences]
 
 
 def word_vectors(
-    source: CachedModel,
-    sentences: Sequence[Sequence[str]],
+    source: VectorSource,
+    sentences: Sequence[Words],
     layers: Sequence[int],
     device: str | torch.device = "cpu",
 ) -> dict[int, list[torch.Tensor]]:
-    """Return each layer's vectors by sentence. They come shard by shard, for a job's very bits."""
+    """Return each layer's vectors, sentence by sentence."""
     if not sentences:
         return {layer: [] for layer in layers}
-    entry, limit = Entry(source, sentences), source.shape.max_pieces
-    for number in np.flatnonzero(entry.pieces > limit).tolist():
+    vectors = source.vectors("other", as_sentences(sentences))
+    limit = source.shape.max_pieces
+    for number in np.flatnonzero(vectors.pieces > limit).tolist():
         raise InputError(
-            f"sentence {number + 1} has {entry.pieces[number]} pieces and the model takes "
+            f"sentence {number + 1} has {vectors.pieces[number]} pieces and the model takes "
             f"{limit}; split it, or leave it out"
         )
-    everything, lengths = np.ones(len(sentences), bool), list(map(len, sentences))
-    found = extracted(entry, layers, everything, device)
-    by_sentence = {k: torch.from_numpy(found.pop(k)).float().split(lengths) for k in set(layers)}
-    return {layer: [own.clone() for own in by_sentence[layer]] for layer in layers}
+    found = vectors.compute(layers, np.ones(len(sentences), bool), torch.device(device))
+    lengths = list(map(len, sentences))
+    return {
+        layer: [part.clone() for part in torch.from_numpy(found.pop(layer)).float().split(lengths)]
+        for layer in list(found)
+    }
 
 
-def extracted(
-    entry: Entry, layers: Sequence[int], kept: NDArray[np.bool_], device: str | torch.device
-) -> dict[int, Vectors]:
-    """Run the model, and return the kept sentences' words as the cache would have them."""
-    source, shards = entry.model, []
-    source.checkpoint.fetch_weights()
-    extractor = Extractor(source.checkpoint.folders, torch.device(device), source.options)
-    for number in range(len(entry.shards)):
-        found = extractor.word_vectors(entry.shard_pieces(number), layers)
-        shards.append({layer: compact(own).cpu().numpy() for layer, own in found.items()})
-    source.checkpoint.check_unchanged()
-    return {layer: entry.join([own.pop(layer) for own in shards], kept) for layer in set(layers)}
+def extracted(entry, layers, kept, device):  # noqa: ANN001, ANN201
+    return entry.compute(layers, kept, torch.device(device))
 
 
 def device_named(name: str) -> torch.device:

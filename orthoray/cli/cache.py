@@ -34,10 +34,14 @@ def list_cache() -> None:
 @app.command()
 def prune(
     older_than: Annotated[
-        float | None, Option(min=0, metavar="DAYS", help="Unused for this long.")
+        float | None,
+        Option(min=0, metavar="DAYS", help="Remove only what has not been used for this long."),
     ] = None,
-    model: Annotated[str | None, Option(help="Of this model, by the name that is listed.")] = None,
-    everything: Annotated[bool, Option("--all", help="Every entry.")] = False,
+    model: Annotated[
+        str | None,
+        Option(help="Remove only the vectors of this model, by the name that is listed."),
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Remove every entry.")] = False,
 ) -> None:
     """Remove cached vectors and gold targets. Those that a run is using stay."""
     from orthoray.embeddings import housekeeping

@@ -8,9 +8,11 @@ from typer import Argument, Option
 from orthoray.plan.execution import Device
 
 ProbeFolder = Annotated[Path, Argument(metavar="PROBE_DIR", help="A trial's folder.")]
-MovedModel = Annotated[str | None, Option(help="Where the model is, if it has moved.")]
-TreebankName = Annotated[str | None, Option(help="Whose rotation, if the probe has several.")]
-OnDevice = Annotated[Device, Option(help="auto takes a GPU if there is one.")]
+MovedModel = Annotated[str | None, Option(help="Where the probe's model is now, if it has moved.")]
+TreebankName = Annotated[
+    str | None, Option(help="The treebank whose rotation is used, if the probe has several.")
+]
+OnDevice = Annotated[Device, Option(help="Where to compute. auto takes a GPU if there is one.")]
 Language = Annotated[str | None, Option(help="The text's language, if the model is told one.")]
 OtherModel = Annotated[
     bool, Option("--other-model", help="Go on if the model is not the one that the probe knows.")

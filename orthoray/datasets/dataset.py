@@ -19,17 +19,18 @@ from orthoray.probes.recipe import Shape, shape_of
 from orthoray.probes.settings import Settings
 from orthoray.structures.cache import digest_arrays
 from orthoray.structures.objective import TREE_DISTANCE
+from orthoray.support.errors import InputError
 from orthoray.support.files import digest
 
 TargetsOf = Callable[[str, str, dict[str, list[Sentence]]], Targets]
-"""From a treebank's name, a digest of which sentences are kept, and those, to their targets."""
+"""Takes a treebank's name, a digest of which sentences are kept, and those; gives their targets."""
 
 
 class Dataset:
     """The sentences that are short enough for the source, with their vectors and gold targets.
 
     `model` and `name` are what the job calls the source and the treebank. `left_out` marks the
-    training sentences that are also scored. They keep their place in the cache, and are not read.
+    training sentences that are also scored. They stay in the cache, and are not read.
     """
 
     def __init__(
@@ -42,14 +43,18 @@ class Dataset:
         targets_of: TargetsOf,
         left_out: NDArray[np.bool_],
     ) -> None:
-        self.model, self.name, self.treebank, self.job = model, name, treebank, file.job
+        self.model = model
+        self.name = name
+        self.treebank = treebank
+        self.job = file.job
         self.source = source.on(name, treebank)
         self.max_pieces = file.job.max_pieces or source.shape.max_pieces
         if self.max_pieces > (limit := source.shape.max_pieces):
             problem = f"{source.label} takes {limit} at most, not {self.max_pieces}"
             raise file.error("max_pieces", problem)
         self.vectors = self._vectors_from(self.source)
-        self._file, self._targets_of = file, targets_of
+        self._file = file
+        self._targets_of = targets_of
         self.whole = self
         """The dataset that lacks only the treebank's own dev and test sentences."""
         self.earlier_alike: Sequence[Dataset] = ()
@@ -69,7 +74,7 @@ class Dataset:
         self.targets = self._targets_of(self.name, digest_arrays(self.kept.values()), sentences)
         self.sentences = self.targets.sentences
         masks = digest_arrays([*self.kept.values(), *self.targets.punctuation.values()])
-        self.digest = digest([[own.key for own in self.vectors.values()], masks])
+        self.digest = digest([[vectors.key for vectors in self.vectors.values()], masks])
         """A name for the words, the sentences that are kept, and the punctuation."""
 
     def _fit(self, split: str) -> NDArray[np.bool_]:
@@ -92,24 +97,36 @@ class Dataset:
 
     def _vectors_from(self, source: VectorSource) -> dict[str, SplitVectors]:
         splits = self.treebank.splits.items()
-        return {name: source.vectors(name, [s.forms for s in split]) for name, split in splits}
+        return {name: source.vectors(name, split) for name, split in splits}
 
     def with_source(self, source: VectorSource) -> "Dataset":
         """Return the same sentences under a source that counts their pieces alike."""
         twin = copy(self)
-        twin.source, twin.vectors = source, self._vectors_from(source)
+        twin.source = source
+        twin.vectors = self._vectors_from(source)
         twin.whole = twin
         return twin
 
     def read(self, layer: int, splits: Iterable[str] = ()) -> dict[str, Vectors]:
         """Return the vectors of these splits, or of all."""
-        return {s: self.vectors[s].read(layer, self.kept[s]) for s in splits or self.vectors}
+        return {split: self._read_split(layer, split) for split in splits or self.vectors}
+
+    def _read_split(self, layer: int, split: str) -> Vectors:
+        vectors = self.vectors[split].read(layer, self.kept[split])
+        expected = self.words(split), self.source.shape.width_of(layer)
+        if vectors.shape != expected:
+            raise InputError(
+                f"{self.source.label} gave an array of shape {vectors.shape} for layer {layer} of "
+                f"the {split} split; give a row for each word of the kept sentences, {expected}"
+            )
+        return vectors if vectors.dtype == np.half else vectors.astype(np.float32, copy=False)
 
     def words(self, *splits: str) -> int:
         return sum(len(self.targets.punctuation[split]) for split in splits)
 
     def counts(self, split: str) -> SplitCounts:
-        vectors, kept = self.vectors[split], self.kept[split]
+        vectors = self.vectors[split]
+        kept = self.kept[split]
         return SplitCounts(
             sentences=len(self.sentences[split]),
             words=self.words(split),
@@ -159,7 +176,8 @@ class TrainingSet:
             self.members.sort(
                 key=lambda d: (d.targets.key, d.treebank.digest, d.digest, d.source.key)
             )
-        self.source, self.model = self.members[0].source, self.members[0].model
+        self.source = self.members[0].source
+        self.model = self.members[0].model
         self._shapes: dict[Settings, Shape] = {}
 
     @property
@@ -176,8 +194,11 @@ class TrainingSet:
 
     def left_out_for_others(self) -> dict[str, int]:
         """Return how many sentences each member lacks because other treebanks score them."""
-        parts = (own for own in self.members if own is not own.whole)
-        return {own.name: int(own.left_out.sum() - own.whole.left_out.sum()) for own in parts}
+        return {
+            member.name: int(member.left_out.sum() - member.whole.left_out.sum())
+            for member in self.members
+            if member is not member.whole
+        }
 
     def corpus(self) -> Corpus:
         return pooled([member.targets.corpus for member in self.members])
@@ -196,6 +217,6 @@ class TrainingSet:
                 np.any([member.targets.used(name) for name in settings.targets], axis=0)
                 for member in self.members
             ]
-            lengths, width = self.train_lengths, self.source.shape.width
-            self._shapes[key] = shape_of(settings, np.concatenate(used), lengths, width)
+            width = self.source.shape.width
+            self._shapes[key] = shape_of(settings, np.concatenate(used), self.train_lengths, width)
         return self._shapes[key]

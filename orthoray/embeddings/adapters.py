@@ -29,7 +29,8 @@ class _Headless(nn.Module):
         super().__init__()
         self.base_model_prefix = model.base_model_prefix
         self.add_module(self.base_model_prefix, model)
-        self.config, self.get_input_embeddings = model.config, model.get_input_embeddings
+        self.config = model.config
+        self.get_input_embeddings = model.get_input_embeddings
 
     def get_output_embeddings(self) -> None:
         return None
@@ -41,8 +42,8 @@ def saved_vocabulary(model: Any, folder: Path) -> int | None:
     names = (
         name for name, module in model.named_modules(remove_duplicate=False) if module is table
     )
-    own = "|".join(re.escape(name.rpartition(".")[2]) for name in names)
-    is_table = re.compile(rf"(^|\.)({own})(\.base_layer|\.token_adapter\.base_layer)?\.weight$")
+    endings = "|".join(re.escape(name.rpartition(".")[2]) for name in names)
+    is_table = re.compile(rf"(^|\.)({endings})(\.base_layer|\.token_adapter\.base_layer)?\.weight$")
     return next((len(rows) for key, rows in _tensors(folder).items() if is_table.search(key)), None)
 
 
@@ -80,13 +81,14 @@ def _apply(model: Any, probed: Any, folder: Path) -> None:
         config.modules_to_save = [
             name for name in config.modules_to_save if any(name in key for key in tensors)
         ]
-    config.task_type, config.inference_mode = None, True
+    config.task_type = None
+    config.inference_mode = True
     before = set(map(id, target.parameters()))
     wrapper = peft.get_peft_model(target, config)  # It changes the modules in place.
     saved = {_SAVED_PREFIX + key: tensor for key, tensor in tensors.items()}
     report = peft.set_peft_model_state_dict(wrapper, saved)
     if unused := report.unexpected_keys:
-        raise _refusal(folder, f"holds {unused[0]}, which its configuration gives no place")
+        raise _refusal(folder, f"holds {unused[0]}, for which its configuration names no module")
     added = {id(p) for name, p in probed.named_parameters() if "pooler" not in name} - before
     unfilled = (name for name, p in wrapper.named_parameters() if id(p) in added)
     if missing := sorted(set(unfilled) & set(report.missing_keys)):

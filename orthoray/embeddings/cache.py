@@ -11,87 +11,108 @@ shard is a run of sentences in order of length, which leaves extraction almost n
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
-from xxhash import xxh3_128
 
-from orthoray.embeddings.alignment import Pieces
+from orthoray.corpus.written_text import WrittenText
+from orthoray.embeddings.alignment import Pieces, Words, model_text
 from orthoray.embeddings.earlier_pieces import were_cut_alike
-from orthoray.embeddings.source import SplitVectors, Vectors
-from orthoray.embeddings.unknown import UnknownWords
+from orthoray.embeddings.folders import weight_files
+from orthoray.embeddings.locations import model_folders
+from orthoray.embeddings.piece_counts import PieceCounts
+from orthoray.embeddings.source import ExtractingSource, Kept, Shard, SplitVectors, Vectors
+from orthoray.storage.vector_cache import read_shard, shard_content, shard_type
 from orthoray.support.arrays import spans
-from orthoray.support.documents import json_text, read_json
 from orthoray.support.errors import RunError
 from orthoray.support.files import digest
 from orthoray.support.ownership import by_name, guarded_cache
 
 if TYPE_CHECKING:
-    from orthoray.embeddings.model import CachedModel
+    import torch
 
-FORMAT = 2
-"""The format of the cache's files. It is part of no name, so raising it renames nothing.
-
-From format 2 on, the pieces of an entry are those of the checkpoint's own tokenizer file.
-"""
-_PLAIN_KEY, _RECUT_KEY = 1, 2
-"""Part of an entry's key, and so of its trials' names. `earlier_pieces` decides which."""
+_PLAIN_KEY = 1
+_RECUT_KEY = 2
+"""One of these is part of an entry's key, and so of its trials' names. See `earlier_pieces`."""
 SHARD_WORDS = 4096
-_COUNTS = dict.fromkeys(("pieces", "erased", "unknown"), list[int])
 
 
 class DamagedCacheError(RunError):
-    """Some shards failed their checksums. They have been removed, and can be extracted again."""
+    """Some shards failed their checksums. They now count as missing, and can be extracted again."""
+
+
+@dataclass
+class _Cutting:
+    """What one tokenizer makes of one list of sentences."""
+
+    counts: PieceCounts
+    key: str | None
+    """The key of the sentences' entries, once it is known."""
+
+
+_cuttings: WeakValueDictionary[Hashable, _Cutting] = WeakValueDictionary()
+"""Those of the open entries, which a model's sites, poolings and twin share."""
 
 
 class Entry(SplitVectors):
     """The vectors of a list of sentences."""
 
-    def __init__(self, model: "CachedModel", sentences: Sequence[Sequence[str]]) -> None:
+    def __init__(self, model: ExtractingSource, sentences: Sequence[Words]) -> None:
         self.model = model
         self._sentences = sentences
         self._words = np.array([len(words) for words in sentences])
-        stored = self._stored_description()
-        self._stored_key = stored[0] if stored else None
-        description = stored[1] if stored else self._new_description()
-        self._description = {name: description[name] for name in (*_COUNTS, "unknown_examples")}
-        self.pieces, self.erased, self.unknown = (np.array(description[name]) for name in _COUNTS)
-        self.unknown_examples = description["unknown_examples"]
+        self._folders = model_folders(model.key)
+        self._damaged: set[Path] = set()
+        """Shards in a read-only cache that failed their checksums, and cannot be removed."""
+        options = model.options
+        self._texts = [model_text(sentence, options.spacing) for sentence in sentences]
+        self.plain_key = digest([_PLAIN_KEY, self._texts])
+        shared_by = model.checkpoint, options.language, options.prefix, self.plain_key
+        self._cutting = self._stored_cutting() or _cuttings.get(shared_by) or self._new_cutting()
+        _cuttings[shared_by] = self._cutting
+        counts = self._cutting.counts
+        self.pieces = np.array(counts.pieces)
+        self.erased = np.array(counts.erased)
+        self.unknown = np.array(counts.unknown)
+        self.straddled = np.array(counts.straddled)
+        self.uncut = np.array(counts.uncut)
+        self.unknown_examples = counts.unknown_examples
 
-    def _stored_description(self) -> tuple[str, Any] | None:
-        """Return the key and the description of the entry, if one was stored in this format."""
-        for version in (_PLAIN_KEY, _RECUT_KEY):
-            key = digest([version, self._sentences])
-            stored = read_json(self.model.folder / key / "entry.json", FORMAT, _COUNTS) or {}
-            if "unknown_examples" in stored and len(stored["pieces"]) == len(self._sentences):
-                return key, stored
+    def _keys(self) -> Iterator[str]:
+        yield self.plain_key
+        yield digest([_RECUT_KEY, self._texts])
+
+    def _stored_cutting(self) -> _Cutting | None:
+        for key in self._keys():
+            for folder in self._folders:
+                if counts := PieceCounts.read(folder / key / "entry.json", len(self._sentences)):
+                    return _Cutting(counts, key)
         return None
 
-    def _new_description(self) -> dict[str, Any]:
-        aligned = self.model.aligner.align(self._sentences)
-        return {
-            "pieces": [len(pieces.ids) for pieces in aligned],
-            "erased": [pieces.erased for pieces in aligned],
-            "unknown": [len(pieces.unknown) for pieces in aligned],
-            "unknown_examples": UnknownWords.among(self._sentences, aligned).examples,
-        }
+    def _new_cutting(self) -> _Cutting:
+        return _Cutting(PieceCounts.count(self.model.aligner, self._sentences), None)
 
-    @cached_property
+    @property
     def key(self) -> str:  # type: ignore[override]
-        if self._stored_key is not None:
-            return self._stored_key
-        model, sentences = self.model, self._sentences
-        pieces, language = model.aligner.align(sentences), model.options.language
-        alike = were_cut_alike(model.checkpoint, language, sentences, pieces)
-        return digest([_PLAIN_KEY if alike else _RECUT_KEY, sentences])
+        if self._cutting.key is None:
+            plain, recut = self._keys()
+            self._cutting.key = recut if self._is_recut() else plain
+        return self._cutting.key
+
+    def _is_recut(self) -> bool:
+        """Return whether the plain key may hold vectors of other pieces than today's."""
+        model = self.model
+        if model.options.prefix or any(isinstance(text, WrittenText) for text in self._texts):
+            return False
+        pieces = model.aligner.align(self._sentences)
+        return not were_cut_alike(model.checkpoint, model.options.language, self._sentences, pieces)
 
     @property
     def folder(self) -> Path:
@@ -99,10 +120,9 @@ class Entry(SplitVectors):
 
     def save(self) -> None:
         """Write the entry's description, whose date then tells when the entry was last used."""
-        description = json_text({"format": FORMAT, **self._description})
         guarded_cache().check_folder(self.folder)
         self.model.save()
-        guarded_cache().write(self.folder / "entry.json", description, by_name)
+        guarded_cache().write(self.folder / "entry.json", self._cutting.counts.text(), by_name)
 
     @cached_property
     def shards(self) -> list[NDArray[np.int64]]:
@@ -126,19 +146,40 @@ class Entry(SplitVectors):
         }
         return {shard: absent for shard, absent in gaps.items() if absent}
 
-    def to_extract(self, layers: Sequence[int]) -> list["Shard"]:
-        return [Shard(self, number, absent) for number, absent in self.missing(layers).items()]
+    def to_extract(self, layers: Sequence[int]) -> list[Shard]:
+        return [_MissingShard(self, number, gaps) for number, gaps in self.missing(layers).items()]
 
     def write(self, layer: int, shard: int, vectors: Vectors) -> None:
         self.model.checkpoint.check_unchanged()
-        content = save({"vectors": vectors}, self._metadata(layer, shard, vectors))
-        guarded_cache().write(self._path(layer, shard), content, by_name)
+        content = shard_content(vectors, self._address(layer, shard))
+        guarded_cache().write(self._paths(layer, shard)[0], content, by_name)
 
     def is_half(self, layer: int) -> bool:
         return all(self._stored_type(layer, s) != "F32" for s in range(len(self.shards)))
 
-    def read(self, layer: int, kept: NDArray[np.bool_]) -> Vectors:
-        return self.join(self._stored(layer), kept)
+    def read(self, layer: int, kept: Kept) -> Vectors:
+        return self._join(self._stored(layer), kept)
+
+    def compute(
+        self, layers: Sequence[int], kept: Kept, device: "torch.device", use_cache: bool = False
+    ) -> dict[int, Vectors]:
+        """Run the model shard by shard, which gives the very bits that the cache would hold."""
+        from orthoray.embeddings.extraction import Extractor, compact
+
+        model = self.model
+        # A model that was never checked against its tensors is run, and so checked, if it is here.
+        is_trusted = model.is_ready or not weight_files(model.checkpoint.folders.weights)
+        if use_cache and is_trusted and not self.missing(layers):
+            with suppress(DamagedCacheError):
+                return {layer: self.read(layer, kept) for layer in layers}
+        model.download()
+        extractor = Extractor(model.checkpoint.folders, device, model.options)
+        shards: dict[int, list[Vectors]] = {layer: [] for layer in layers}
+        for number in range(len(self.shards)):
+            for layer, found in extractor.word_vectors(self.shard_pieces(number), layers).items():
+                shards[layer].append(compact(found).cpu().numpy())
+        model.checkpoint.check_unchanged()
+        return {layer: self._join(shards.pop(layer), kept) for layer in list(shards)}
 
     def _stored(self, layer: int) -> Iterator[Vectors]:
         """Yield the shards one at a time, so that a layer is not in memory twice."""
@@ -146,72 +187,64 @@ class Entry(SplitVectors):
         for stored in shards:
             if stored is None:
                 deque(shards, 0)  # Removes the other damaged ones too.
-                raise DamagedCacheError(f"{self._path(layer, 0).parent} held damaged vectors")
+                raise DamagedCacheError(f"{self._paths(layer, 0)[0].parent} held damaged vectors")
             yield stored
 
-    def join(self, shards: Iterable[Vectors], kept: NDArray[np.bool_]) -> Vectors:
+    def _join(self, shards: Iterable[Vectors], kept: Kept) -> Vectors:
         """Return the kept sentences' words out of all shards, in the order of the sentences."""
         words = self._words * kept
-        starts, vectors = np.cumsum(words) - words, np.empty(0, np.half)
+        starts = np.cumsum(words) - words
+        vectors: Vectors = np.empty(0, np.half)
         for numbers, stored in zip(self.shards, shards, strict=True):
             if vectors.ndim == 1:
                 vectors = np.zeros((words.sum(), stored.shape[1]), stored.dtype)
             vectors = vectors.astype(np.result_type(vectors, stored), copy=False)
             lengths = self._words[numbers]
-            rows, wanted = spans(starts[numbers], lengths), np.repeat(kept[numbers], lengths)
+            rows = spans(starts[numbers], lengths)
+            wanted = np.repeat(kept[numbers], lengths)
             vectors[rows[wanted]] = stored if wanted.all() else stored[wanted]
         return vectors
 
     def _load(self, layer: int, shard: int) -> Vectors | None:
-        """Return a shard's vectors; or None, after removing it, if they fail their checksum."""
-        with (
-            suppress(OSError, SafetensorError),
-            safe_open(self._path(layer, shard), "numpy") as file,
-        ):
-            vectors: Vectors = file.get_tensor("vectors")
-            # Only single precision was ever stored with infinities, from a model that overflowed.
-            is_finite = vectors.dtype == np.half or np.isfinite(vectors).all()
-            if is_finite and file.metadata() in (None, self._metadata(layer, shard, vectors)):
+        """Return a shard's vectors. If they fail their checksum, drop the shard and return None."""
+        writable, *borrowed = self._paths(layer, shard)
+        for path in (writable, *borrowed):
+            if (vectors := read_shard(path, self._address(layer, shard))) is not None:
                 return vectors
-        guarded_cache().check(self._path(layer, shard), by_name)
-        guarded_cache().remove(self._path(layer, shard), by_name)
+        self._damaged.update(borrowed)
+        guarded_cache().check(writable, by_name)
+        guarded_cache().remove(writable, by_name)
         return None
 
-    def _metadata(self, layer: int, shard: int, vectors: Vectors) -> dict[str, str]:
-        """Return a checksum of the shard's place and content. A stored shard may lack one."""
-        checksum = xxh3_128(f"{self.model.key} {self.key} {layer} {shard}".encode())
-        checksum.update(np.ascontiguousarray(vectors).data)
-        return {"checksum": checksum.hexdigest()}
+    def _address(self, layer: int, shard: int) -> str:
+        return f"{self.model.key} {self.key} {layer} {shard}"
 
-    def _path(self, layer: int, shard: int) -> Path:
-        return self.folder / f"layer-{layer:02}" / f"{shard:04}.safetensors"
+    def _paths(self, layer: int, shard: int) -> list[Path]:
+        """Return where a shard is written, and then where else it may be read."""
+        name = f"{self.key}/layer-{layer:02}/{shard:04}.safetensors"
+        return [folder / name for folder in self._folders if folder / name not in self._damaged]
 
     def _stored_type(self, layer: int, shard: int) -> str | None:
-        try:  # Opening compares the header with the file's length, so a cut file is noticed.
-            with safe_open(self._path(layer, shard), "numpy") as stored:
-                vectors = stored.get_slice("vectors")
-                shape = [self.shard_words(shard), self.model.shape.width_of(layer)]
-                whole = vectors.get_shape() == shape and vectors.get_dtype() in ("F16", "F32")
-                return str(vectors.get_dtype()) if whole else None
-        except (OSError, SafetensorError):
-            return None
+        shape = self.shard_words(shard), self.model.shape.width_of(layer)
+        types = (shard_type(path, *shape) for path in self._paths(layer, shard))
+        return next(filter(None, types), None)
 
 
-@dataclass(frozen=True)
-class Shard:
-    """Sentences of an entry whose vectors are still to be extracted, for these layers."""
+class _MissingShard(Shard):
+    def __init__(self, entry: Entry, number: int, layers: list[int]) -> None:
+        self.entry = entry
+        self.model = entry.model
+        self.number = number
+        self.layers = layers
+        self.input_key = self.model.network_key, self.model.options.prefix, entry.plain_key
+        width = self.model.shape.width
+        self.bytes = 2 * entry.shard_words(number) * width * len(layers)
+        # A block has about 12 width² weights, at two operations each.
+        pieces = int(entry.pieces[entry.shards[number]].sum())
+        self.flops = pieces * 24.0 * width**2 * (max(layers) + 0.1)
 
-    entry: Entry
-    number: int
-    layers: list[int]
+    def pieces(self) -> list[Pieces]:
+        return self.entry.shard_pieces(self.number)
 
-    @property
-    def bytes(self) -> int:
-        values = self.entry.shard_words(self.number) * self.entry.model.shape.width
-        return 2 * values * len(self.layers)
-
-    @property
-    def flops(self) -> float:
-        """The work of extraction. A block has about 12 width² weights, at two operations each."""
-        pieces = int(self.entry.pieces[self.entry.shards[self.number]].sum())
-        return pieces * 24.0 * self.entry.model.shape.width**2 * (max(self.layers) + 0.1)
+    def store(self, layer: int, vectors: Vectors) -> None:
+        self.entry.write(layer, self.number, vectors)

@@ -2,14 +2,12 @@
 
 import fnmatch
 import json
-import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
+from orthoray.embeddings import hub
 from orthoray.embeddings.folders import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
@@ -24,11 +22,9 @@ from orthoray.embeddings.folders import (
     weight_files,
 )
 from orthoray.embeddings.stamps import StampedFile
-from orthoray.support.credentials import masked_log
-from orthoray.support.errors import InputError, first_line
+from orthoray.support.errors import InputError
 from orthoray.support.files import digest, file_digest, slug
 from orthoray.support.model_names import is_folder_name
-from orthoray.support.process_settings import log_level
 
 
 @dataclass(frozen=True)
@@ -68,8 +64,9 @@ class Checkpoint:
         if not self.local:
             return self.revision
         names = {path.name for path in weight_files(self.folder) + adapter_weights(self.folder)}
-        own = [file.digest for file in self.stamped if file.path.name in {*names, ADAPTER_CONFIG}]
-        return digest([own or self.revision, self.base and self.base.weights_name])
+        names.add(ADAPTER_CONFIG)
+        digests = [file.digest for file in self.stamped if file.path.name in names]
+        return digest([digests or self.revision, self.base and self.base.weights_name])
 
     def files(self) -> list[Path]:
         return self.folders.files()
@@ -87,7 +84,7 @@ class Checkpoint:
             return self.base.fetch_weights()
         for pattern in WEIGHT_FILES:
             if not self.local:  # Even if some are there: weights may come in several files.
-                _download(self.name, commit_of(self.revision), [pattern])
+                hub.snapshot(self.name, commit_of(self.revision), [pattern])
             if any(self.folder.glob(pattern)):
                 return
         raise self._no_weights()
@@ -96,12 +93,10 @@ class Checkpoint:
         """Return how much `fetch_weights` would download, or refuse as it would."""
         if self.base is not None:
             return self.base.bytes_to_fetch()
-        sizes = {path.name: 0 for own in WEIGHT_FILES for path in self.folder.glob(own)}
+        sizes = {path.name: 0 for pattern in WEIGHT_FILES for path in self.folder.glob(pattern)}
         try:
             if not self.local:
-                commit = commit_of(self.revision)
-                files = _download(self.name, commit, list(WEIGHT_FILES), dry_run=True)
-                sizes = {own.filename: (own.file_size or 1) * own.will_download for own in files}
+                sizes = hub.download_sizes(self.name, commit_of(self.revision), list(WEIGHT_FILES))
         except InputError:  # Offline, a run uses the weights that it finds.
             if not sizes:
                 raise
@@ -122,27 +117,35 @@ def commit_of(revision: str) -> str:
     return revision.partition("+")[0]
 
 
-def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
+def find_checkpoint(
+    name: str, revision: str | None = None, base_revision: str | None = None
+) -> Checkpoint:
     """Resolve a hub name or an absolute path. A hub model's full weights are not fetched yet."""
     if revision is not None and os.path.isabs(name):
         raise InputError(f"revision: {name} is a local folder, which has none; remove `revision`")
     checkpoint = _resolve(name, revision)
-    if not has_adapter(checkpoint.folder):
+    is_adapter = has_adapter(checkpoint.folder)
+    needs_base = is_adapter and not _is_whole(checkpoint)
+    if base_revision is not None and not needs_base:
+        raise InputError(f"base_revision: {name} is no adapter on a separate base; remove the key")
+    if not is_adapter:
         return checkpoint
     if not checkpoint.local:
         for pattern in ADAPTER_WEIGHTS:
             if not adapter_weights(checkpoint.folder):
-                _download(name, checkpoint.revision, [pattern])
-    base = None if _is_whole(checkpoint) else _base_of(checkpoint)
+                hub.snapshot(name, checkpoint.revision, [pattern])
+    base = _base_of(checkpoint, base_revision) if needs_base else None
     below = digest(base and base.revision)
     if checkpoint.local:
         return replace(checkpoint, revision=digest([checkpoint.revision, below]), base=base)
     return replace(checkpoint, revision=f"{checkpoint.revision}+{below}", base=base)
 
 
-def open_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
+def open_checkpoint(
+    name: str, revision: str | None = None, base_revision: str | None = None
+) -> Checkpoint:
     """Resolve a model as a user names it, whose folder may be relative."""
-    return find_checkpoint(_absolute_if_local(name), revision)
+    return find_checkpoint(_absolute_if_local(name), revision, base_revision)
 
 
 def _absolute_if_local(name: str) -> str:
@@ -153,7 +156,7 @@ def _absolute_if_local(name: str) -> str:
 def _resolve(name: str, revision: str | None) -> Checkpoint:
     folder = Path(name)
     if not folder.is_absolute():
-        folder = Path(_download(name, revision, list(SMALL_FILES)))
+        folder = hub.snapshot(name, revision, list(SMALL_FILES))
         if not _is_configured(folder):
             raise InputError(f"model: {name} has no config.json; name a transformers model")
         return Checkpoint(name, folder.name, folder, local=False)
@@ -182,15 +185,16 @@ def _is_whole(checkpoint: Checkpoint) -> bool:
     return False
 
 
-def _base_of(adapter: Checkpoint) -> Checkpoint:
-    """Return the model that an adapter's configuration names."""
+def _base_of(adapter: Checkpoint, revision: str | None) -> Checkpoint:
+    """Return the model that an adapter's configuration names, at this revision or else its own."""
     file = adapter.folder / ADAPTER_CONFIG
     fix = f"put its hub name or absolute path under base_model_name_or_path in {file}"
     try:
         config = json.loads(file.read_bytes())
-        name, revision = config["base_model_name_or_path"], config.get("revision")
+        name = config["base_model_name_or_path"]
+        revision = revision or config.get("revision")
     except (ValueError, KeyError, TypeError):
-        name = revision = None
+        name = None
     if not name or not isinstance(name, str):
         raise InputError(f"model: the adapter {adapter.name} does not name its base; {fix}")
     try:
@@ -206,35 +210,3 @@ def _base_of(adapter: Checkpoint) -> Checkpoint:
             f"with peft's merge_and_unload, and {fix}"
         )
     return base
-
-
-def _download(name: str, revision: str | None, patterns: list[str], dry_run: bool = False) -> Any:
-    """Return the snapshot's folder; for a dry run, a record of each file."""
-    from huggingface_hub import constants, snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    unmatched_patterns = logging.getLogger(snapshot_download.__module__)  # It warns of those.
-    wants_telemetry = (
-        "HF_HUB_DISABLE_TELEMETRY" in os.environ and not constants.HF_HUB_DISABLE_TELEMETRY
-    )
-    try:
-        with (
-            patch.object(constants, "HF_HUB_DISABLE_TELEMETRY", not wants_telemetry),
-            disable_progress_bars(),
-            log_level(unmatched_patterns, logging.ERROR),
-            masked_log("huggingface_hub"),  # Its retries print HF_ENDPOINT, password and all.
-        ):
-            return snapshot_download(
-                name,
-                revision=revision,
-                allow_patterns=patterns,
-                ignore_patterns=["*/*"],
-                dry_run=dry_run,
-            )
-    except Exception as error:  # The hub client lets its HTTP library's errors through.
-        wanted = f"{name}@{revision}" if revision else name
-        raise InputError(
-            f"model: {wanted} is no local folder, and the Hugging Face hub did not serve it "
-            f"({first_line(error)}); check the full name, as in google-bert/bert-base-cased, "
-            "the connection and, for a gated model, HF_TOKEN"
-        ) from None

@@ -1,14 +1,14 @@
-"""The pieces behind vectors that are stored under an entry's plain key.
+"""Whether the tokenizer file cuts sentences as transformers' tokenizer class alone would.
 
-Under format 1 of the cache, words were cut by transformers' tokenizer as it came, and a word with
-any special piece was spelt out. Sentences that are cut the same way today keep their key, and so
-their cached vectors and their trials' names. All others have another key.
+Earlier releases used the class as it came, and spelt out a word with any special piece. Sentences
+that are cut the same way under both keep one key, and so their cached vectors and their trials'
+names. All others have another key.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache
 
-from orthoray.embeddings.alignment import Aligner, Pieces
+from orthoray.embeddings.alignment import Aligner, Pieces, Words
 from orthoray.embeddings.checkpoint import Checkpoint
 from orthoray.embeddings.folders import Folders
 from orthoray.embeddings.languages import tell_tokenizer
@@ -34,7 +34,7 @@ def _earlier_aligner(folders: Folders, _revision: str, language: str | None) -> 
 def were_cut_alike(
     checkpoint: Checkpoint,
     language: str | None,
-    sentences: Sequence[Sequence[str]],
+    sentences: Sequence[Words],
     pieces: Sequence[Pieces],
 ) -> bool:
     try:
@@ -42,6 +42,6 @@ def were_cut_alike(
     except InputError:
         return False
     return aligner is not None and all(
-        (earlier.ids, earlier.counts) == (today.ids, today.counts)
+        (earlier.ids, earlier.words) == (today.ids, today.words)
         for earlier, today in zip(aligner.align(sentences), pieces, strict=True)
     )

@@ -1,28 +1,29 @@
-"""Running the model: one vector a word, for all wanted layers in one pass."""
+"""Running the model: a vector for each word, for all wanted sites and layers in one pass."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from jaxtyping import Float
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from orthoray.embeddings.alignment import Pieces
 from orthoray.embeddings.folders import Folders
 from orthoray.embeddings.loading import load_network
+from orthoray.embeddings.options import ModelOptions, Reading
 from orthoray.embeddings.placement import Placement
-from orthoray.embeddings.source import ModelOptions
-from orthoray.embeddings.states import HiddenStates, Traits
+from orthoray.embeddings.pooling import Pooler
+from orthoray.embeddings.states import HiddenStates
+from orthoray.embeddings.traits import Traits
 from orthoray.embeddings.weights import weights_digest
 from orthoray.support.arrays import spans
 from orthoray.support.errors import InputError
-from orthoray.support.products import product
 
 _CPU_BATCH_PIECES = 2000
-_GPU_BATCH_PIECES, _GPU_BATCH_VALUES = 2**15, 2**25
+_GPU_BATCH_PIECES = 2**15
+_GPU_BATCH_VALUES = 2**25
 """A wide model gets fewer pieces, so that a layer's states stay within so many values."""
 
 
@@ -41,62 +42,57 @@ class Extractor:
         placement: Placement | None = None,
     ) -> None:
         placement = placement or Placement.on([device])
-        network = load_network(model, options or ModelOptions(), placement)
+        self._options = options or ModelOptions()
+        network = load_network(model, self._options, placement)
         if device.type == "cuda" and not all(weight.is_cuda for weight in network.parameters()):
             folder = Folders.of(model).weights
             raise InputError(f"model: the weights in {folder} do not fit their GPUs; raise `gpus`")
-        for module in network.modules():
-            if (
-                type(module) is nn.Linear
-                and placement.device_map is None
-                and module.weight.dtype == torch.float
-            ):
-                module.forward = partial(_linear, module.weight, module.bias)  # type: ignore[method-assign]
-        self.states, self._device = HiddenStates(network, device), device
+        self.states = HiddenStates(network, device)
+        self._device = device
         on_gpu = min(_GPU_BATCH_PIECES, _GPU_BATCH_VALUES // max(self.states.traits.widths))
         self._batch_pieces = _CPU_BATCH_PIECES if device.type == "cpu" else on_gpu
 
     def examine(self) -> Traits:
         """Return what trying the model has found, with a digest for which all weights are read."""
-        return self.states.traits._replace(weights_digest=weights_digest(self.states.network))
+        return self.states.traits._replace(
+            weights_digest=weights_digest(self.states.network),
+            site_refusal=self.states.site_refusal,
+        )
 
     def word_vectors(
         self, sentences: Sequence[Pieces], layers: Sequence[int]
     ) -> dict[int, Float[Tensor, "word width"]]:
-        """Return each word's mean piece, per layer, sentence after sentence, on the device."""
-        words = np.array([len(sentence.counts) for sentence in sentences])
-        starts, traits = np.cumsum(words) - words, self.states.traits
+        """Return the layers at the site and under the pooling of the extractor's options."""
+        readings = [Reading(self._options.site, self._options.pooling, layer) for layer in layers]
+        return {reading.layer: found for reading, found in self.read(sentences, readings).items()}
+
+    def read(
+        self, sentences: Sequence[Pieces], readings: Sequence[Reading]
+    ) -> dict[Reading, Float[Tensor, "word width"]]:
+        """Return the words' vectors for each reading, sentence after sentence, on the device."""
+        words = np.array([len(sentence.words) for sentence in sentences])
+        starts = np.cumsum(words) - words
+        traits = self.states.traits
         budget = 0 if traits.sees_other_sentences else self._batch_pieces
-        shapes = {layer: (int(words.sum()), traits.widths[layer]) for layer in layers}
+        vectors: dict[Reading, Tensor] = {}
         with torch.inference_mode():
-            vectors = {k: torch.empty(shape, device=self._device) for k, shape in shapes.items()}
             for numbers in batches(sentences, budget, equal_lengths=traits.sees_padding):
                 rows = torch.from_numpy(spans(starts[numbers], words[numbers])).to(self._device)
-                for layer, means in self._means([sentences[i] for i in numbers], layers):
-                    vectors[layer][rows] = means
+                for reading, found in self._read_batch([sentences[i] for i in numbers], readings):
+                    if reading not in vectors:
+                        vectors[reading] = found.new_empty(int(words.sum()), found.shape[1])
+                    vectors[reading][rows] = found
         return vectors
 
-    def _means(
-        self, batch: list[Pieces], layers: Sequence[int]
-    ) -> Iterator[tuple[int, Float[Tensor, "word width"]]]:
-        ids, mask, inside = padded(batch)
-        counts = torch.tensor([n for sentence in batch for n in sentence.counts]).to(self._device)
-        pieces = inside.flatten().nonzero()[:, 0].to(self._device)
-        states = self.states(ids.to(self._device), mask.to(self._device), layers)
-        for layer, found in states.items():
-            of_words = found.flatten(0, 1).index_select(0, pieces).float()
-            yield layer, torch.segment_reduce(of_words, "mean", lengths=counts)
-
-
-def _linear(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    """Return what nn.Linear computes, by the quicker BLAS."""
-    if weight.data_ptr() % weight.element_size():
-        # Mapped from a file at an odd offset. NumPy's own copy is slow, and a lasting one would
-        # end the workers' sharing of the file's pages.
-        weight = weight.clone()
-    outputs = product(inputs.reshape(-1, inputs.shape[-1]), weight.T)
-    outputs = outputs.view(*inputs.shape[:-1], len(weight))
-    return outputs if bias is None else outputs.add_(bias)
+    def _read_batch(
+        self, batch: list[Pieces], readings: Sequence[Reading]
+    ) -> Iterator[tuple[Reading, Float[Tensor, "word width"]]]:
+        ids, mask, _ = padded(batch)
+        pool = Pooler(batch, ids.shape[1], self._device)
+        wanted = {(reading.site, reading.layer) for reading in readings}
+        states = self.states.read(ids.to(self._device), mask.to(self._device), wanted)
+        for reading in readings:
+            yield reading, pool(states[reading.site, reading.layer], reading.pooling)
 
 
 def batches(sentences: Sequence[Pieces], budget: int, equal_lengths: bool) -> Iterator[list[int]]:
@@ -118,9 +114,13 @@ def padded(batch: list[Pieces]) -> tuple[Tensor, Tensor, Tensor]:
     Padding is on the right, where it moves no position, and masked, so that its ID is immaterial.
     """
     ids = pad_sequence([torch.tensor(sentence.ids) for sentence in batch], batch_first=True)
-    bounds = torch.tensor([(len(s.ids), s.start, s.start + sum(s.counts)) for s in batch])
-    unpadded, before_words, before_end = torch.arange(ids.shape[1]) < bounds.T[..., None]
-    return ids, unpadded.long(), before_end & ~before_words
+    mask = np.zeros(ids.shape, np.int64)
+    of_words = np.zeros(ids.shape, bool)
+    for row, sentence in enumerate(batch):
+        mask[row, : len(sentence.ids)] = 1
+        for first, end in sentence.words:
+            of_words[row, first:end] = True
+    return ids, torch.from_numpy(mask), torch.from_numpy(of_words)
 
 
 def compact(vectors: Tensor) -> Tensor:

@@ -10,7 +10,8 @@ from orthoray.embeddings.alignment import Aligner
 from orthoray.embeddings.folders import Folders
 from orthoray.embeddings.languages import known_languages, tell_network
 from orthoray.embeddings.library import load_config, reading
-from orthoray.embeddings.source import ModelOptions, Shape
+from orthoray.embeddings.options import ModelOptions
+from orthoray.embeddings.source import ModelShape
 from orthoray.embeddings.tokenizer import load_tokenizer, tokenizer_digest
 from orthoray.embeddings.weights import check_loaded, check_quantisation
 from orthoray.support.errors import InputError
@@ -31,7 +32,7 @@ _BOOKKEEPING = frozenset(
 class Architecture(NamedTuple):
     """What is known of a model without its weights."""
 
-    shape: Shape
+    shape: ModelShape
     parameters: int
     stored_dtype: str
     languages: list[str]
@@ -62,12 +63,13 @@ def load_architecture(model: Path | Folders) -> Architecture:
         settings = _settings(config.to_dict())
         with torch.device("meta"):
             built = _build(library, config)
-        network = _probed_part(built)
-        layers, width = text_config(network).num_hidden_layers, text_config(network).hidden_size
+        network = probed_part(built)
+        layers = text_config(network).num_hidden_layers
+        width = text_config(network).hidden_size
     tokenizer = load_tokenizer(folders)
     limits = [*_position_limits(network), tokenizer.model_max_length, _UNSTATED_LIMIT]
     return Architecture(
-        Shape(layers, width, int(min(limit for limit in limits if limit > 0))),
+        ModelShape(layers, width, int(min(limit for limit in limits if limit > 0))),
         sum(parameter.numel() for parameter in network.parameters()),
         stored_dtype,
         known_languages(network, tokenizer),
@@ -110,7 +112,7 @@ def _adapted_vocabulary(model: Any, folders: Folders) -> int | None:
     from orthoray.embeddings.adapters import saved_vocabulary
 
     with reading("adapter", folders.adapter):
-        return saved_vocabulary(_probed_part(model), folders.adapter)
+        return saved_vocabulary(probed_part(model), folders.adapter)
 
 
 def _model_class(library: Any, config: Any) -> Any:
@@ -126,7 +128,7 @@ def _build(library: Any, config: Any, **how: Any) -> Any:
     return kind._from_config(config, **how)
 
 
-def _probed_part(model: Any) -> Any:
+def probed_part(model: Any) -> Any:
     """Return what turns pieces into hidden states, out of whatever it is wrapped in."""
     # A T5 saved without its decoder is loaded with one, yet says that it has none.
     has_decoder = hasattr(model, "encoder") and hasattr(model, "decoder")
@@ -140,14 +142,14 @@ def _probed_part(model: Any) -> Any:
 
 def body_of(language_model: Any) -> Any:
     """Return the part of a language model that is below its head."""
-    return _probed_part(language_model.base_model)
+    return probed_part(language_model.base_model)
 
 
 @contextmanager
 def _without_adapter(folders: Folders) -> Iterator[Path]:
     """Yield a folder of the base weights alone.
 
-    transformers would apply an adapter beside them itself, and not say if it missed its place.
+    transformers would apply an adapter beside them itself, and not say if it fitted no module.
     """
     if folders.adapter != folders.weights:
         yield folders.weights
@@ -159,7 +161,7 @@ def _without_adapter(folders: Folders) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _pretrained(kind: Any, config: Any, folders: Folders, **how: Any) -> tuple[Any, Any]:
+def load_pretrained(kind: Any, config: Any, folders: Folders, **how: Any) -> tuple[Any, Any]:
     """Return a model with its base weights, and transformers' report on loading them."""
     check_quantisation(config, folders.weights)
     with _without_adapter(folders) as folder:
@@ -168,7 +170,8 @@ def _pretrained(kind: Any, config: Any, folders: Folders, **how: Any) -> tuple[A
         )
 
 
-def _adapt(model: Any, probed: Any, folders: Folders) -> None:
+def adapt(model: Any, probed: Any, folders: Folders) -> None:
+    """Apply the adapter to a model and its `probed` part, if the folders have one."""
     if folders.adapter is None:
         return
     import torch
@@ -196,7 +199,8 @@ def load_network(model: Path | Folders, options: ModelOptions, placement: "Place
     """Return what turns pieces into hidden states: of an encoder-decoder, the encoder."""
     import torch
 
-    folders, dtype = Folders.of(model), getattr(torch, options.dtype)
+    folders = Folders.of(model)
+    dtype = getattr(torch, options.dtype)
     config = load_config(folders.weights)
     with reading("weights", folders.weights) as library:
         if options.weights == "random":
@@ -204,10 +208,12 @@ def load_network(model: Path | Folders, options: ModelOptions, placement: "Place
             placement.move(whole)
         else:
             kind = _model_class(library, config)
-            whole, report = _pretrained(kind, config, folders, dtype=dtype, **placement._asdict())
-            check_loaded(whole, _probed_part(whole), report, folders.weights)
-            _adapt(whole, _probed_part(whole), folders)
-    network = _probed_part(whole)
+            whole, report = load_pretrained(
+                kind, config, folders, dtype=dtype, **placement._asdict()
+            )
+            check_loaded(whole, probed_part(whole), report, folders.weights)
+            adapt(whole, probed_part(whole), folders)
+    network = probed_part(whole)
     tell_network(network, options.language)
     network.config.use_cache = False
     return network.eval().requires_grad_(False)
@@ -230,11 +236,11 @@ def load_language_model(model: Path | Folders, options: ModelOptions) -> tuple[A
                 f"model: a {config.model_type} encoder has no language-model head; {fix}"
             )
         kind = library.AutoModelForMaskedLM if is_masked else library.AutoModelForCausalLM
-        whole, report = _pretrained(kind, config, folders, dtype=getattr(torch, options.dtype))
+        whole, report = load_pretrained(kind, config, folders, dtype=getattr(torch, options.dtype))
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"model: was saved without its language-model head ({missing[0]}); {fix}")
     check_loaded(whole, body := body_of(whole), report, folders.weights)
-    _adapt(whole, body, folders)
+    adapt(whole, body, folders)
     tell_network(body, options.language)
     whole.config.use_cache = False
     return whole.eval().requires_grad_(False), is_masked

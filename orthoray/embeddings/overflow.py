@@ -21,10 +21,11 @@ def refusing_overflow(
 
     In float16, every block's output is noted too, since a later layer norm hides a clamp.
     """
-    is_float16, peaks = network.dtype == torch.float16, []
+    is_float16 = network.dtype == torch.float16
+    peaks = []
 
     def note(states: Tensor) -> None:
-        sizes = torch.linalg.vector_norm(states, torch.inf, dim=-1).to(mask.device)
+        sizes = states.abs().amax(-1).to(mask.device)
         peaks.append((sizes.where(mask.bool(), 0) if sizes.shape == mask.shape else sizes).max())
 
     def note_output(_: nn.Module, __: Any, output: Any) -> None:

@@ -1,9 +1,9 @@
-"""A loaded model's hidden states, layer by layer, and what is found out by trying it."""
+"""A loaded model's states, by site and layer, and what is found out by trying it."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+from typing import TypeVar
 
 import torch
 from jaxtyping import Float, Int
@@ -13,24 +13,22 @@ from torch.nn.functional import pad
 from orthoray.embeddings.library import quietly
 from orthoray.embeddings.loading import text_config
 from orthoray.embeddings.overflow import refusing_overflow
+from orthoray.embeddings.sublayers import NoSublayersError, Sublayers, find_sublayers
+from orthoray.embeddings.taps import Change, Tap
+from orthoray.embeddings.traits import Traits
 from orthoray.support.errors import InputError, first_line
 
+Key = TypeVar("Key")
 Ids = Int[Tensor, "batch piece"]
-States = dict[int, Float[Tensor, "batch piece width"]]
-_SHORT, _PADDED = 10, 17
+PieceStates = Float[Tensor, "batch piece width"]
+SiteAndLayer = tuple[str, int]
+_SHORT = 10
+_PADDED = 17
+"""A model is tried on a text of `_SHORT` pieces, alone and padded to this length."""
 _ROUNDING = 1e-5
 """A relative change of a state that single precision alone does not explain."""
 _HALF_ROUNDING = 1e-3
 """The same for the half precision that vectors are cached in."""
-
-
-class Traits(NamedTuple):
-    widths: list[int]
-    sees_padding: bool
-    sees_other_sentences: bool
-    corrected: bool
-    """Whether padded batches and `hidden_states`, taken at their word, would give other vectors."""
-    weights_digest: str = ""
 
 
 class _StopForwardError(Exception):
@@ -38,60 +36,145 @@ class _StopForwardError(Exception):
 
 
 class HiddenStates:
-    """Layer 0 is the embeddings, and layer k what the model's k-th block gives.
+    """Reads and changes a network's states.
 
-    A model that has no such state for each piece is refused with InputError. It is tried with input
-    on `device`. States come on their input's device, wherever the blocks are.
+    In the residual stream, layer 0 is the embeddings and layer k is what the k-th block gives. At
+    the other sites, layer k is what that sub-layer of the k-th block adds to the stream.
+
+    A model that has no state for each piece is refused with InputError. It is tried with input on
+    `device`. States come on their input's device, wherever the blocks are.
     """
 
     def __init__(self, network: nn.Module, device: torch.device | str = "cpu") -> None:
         self.network = network
         self.blocks: nn.ModuleList | None = None
+        self._stream: dict[int, Tap] = {}
+        """Where each layer of the residual stream is, if it is at one point of the network."""
         self._layers = range(text_config(network).num_hidden_layers + 1)
+        self._sample = torch.arange(5, 5 + _SHORT)[None].to(device)
         try:
             with torch.inference_mode(), quietly():
-                self.traits = self._inspect(torch.arange(5, 5 + _SHORT)[None].to(device))
+                self.traits = self._inspect(self._sample)
         except (InputError, MemoryError, torch.OutOfMemoryError):
             raise
-        except Exception as error:  # Each architecture fails in a way of its own.
+        except Exception as error:  # Each architecture fails in its own way.
             raise self._refusal(f"does not run on a plain sentence ({first_line(error)})") from None
 
+    def __call__(
+        self, ids: Ids, mask: Tensor, layers: Sequence[int], site: str = "residual"
+    ) -> dict[int, PieceStates]:
+        """Return the states of these layers at one site."""
+        found = self.read(ids, mask, [(site, layer) for layer in layers])
+        return {layer: found[site, layer] for layer in layers}
+
     @quietly()
-    def __call__(self, ids: Ids, mask: Tensor, layers: Sequence[int]) -> States:
+    def read(
+        self, ids: Ids, mask: Tensor, wanted: Collection[SiteAndLayer]
+    ) -> dict[SiteAndLayer, PieceStates]:
+        """Return the states at all these sites and layers, from one forward pass."""
+        needs_taps = self.blocks is not None or any(site != "residual" for site, _ in wanted)
+        taps = {point: self._tap(*point) for point in wanted} if needs_taps else {}
         with refusing_overflow(self.network, self.blocks or (), mask) as check:
-            if self.blocks is not None:
-                states = self._tapped(self.blocks, ids, mask, layers)
+            if needs_taps:
+                states = self._tapped(taps, ids, mask)
             else:
-                states = dict(enumerate(self._reported(ids, mask)))
-            for layer in layers:
-                check(states[layer])
-        return {layer: states[layer].to(ids.device) for layer in layers}
+                reported = self._reported(ids, mask)
+                states = {(site, layer): reported[layer] for site, layer in wanted}
+            states = {point: _in_rows(found, ids.shape) for point, found in states.items()}
+            for found in states.values():
+                check(found)
+        return {point: found.to(ids.device) for point, found in states.items()}
+
+    @contextmanager
+    def changing(self, site: str, layer: int, change: Change) -> Iterator[None]:
+        """Pass the states that `read` gives for a site and layer through `change`, in every pass.
+
+        The rest of the model runs on from the changed states. InputError is raised if they are at
+        no single point of the network.
+        """
+        tap = self._tap(site, layer)
+        rows = torch.Size()
+
+        def note_rows(states: Tensor) -> Tensor:
+            nonlocal rows
+            rows = states.shape[:-1]
+            return states
+
+        def changed(states: Tensor) -> Tensor:
+            return change(_in_rows(states, rows)).reshape(states.shape)
+
+        with ExitStack() as hooks:
+            if site != "residual":
+                hooks.enter_context(self._stream[layer - 1].hook(note_rows))
+            hooks.enter_context(tap.hook(changed))
+            yield
+
+    @property
+    def site_refusal(self) -> str:
+        """Why the attention and MLP sites cannot be read. It is empty if they can."""
+        if isinstance(self._sublayers, list):
+            return ""
+        return (
+            f"site: {type(self.network).__name__} has no attention and MLP sites, since "
+            f"{self._sublayers}; use `site: residual`"
+        )
+
+    @cached_property
+    def _sublayers(self) -> list[Sublayers] | str:
+        """Each block's sub-layers, or the reason why they were not found."""
+        if self.blocks is None:
+            return "it has no separate block for each layer whose input is that layer's states"
+        run = partial(
+            self.network, input_ids=self._sample, attention_mask=torch.ones_like(self._sample)
+        )
+        try:
+            with torch.inference_mode(), quietly():
+                return find_sublayers(list(self.blocks), run)
+        except NoSublayersError as error:
+            return str(error)
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:  # Each architecture fails in its own way.
+            return f"it does not run with hooks inside its blocks ({first_line(error)})"
+
+    def _tap(self, site: str, layer: int) -> Tap:
+        if site == "residual":
+            if layer not in self._stream:
+                raise InputError(
+                    f"model: {type(self.network).__name__} has no block of its own for each layer, "
+                    f"so layer {layer} cannot be changed alone; use a probe of its last layer, or "
+                    "another model"
+                )
+            return self._stream[layer]
+        if isinstance(self._sublayers, str):
+            raise InputError(self.site_refusal)
+        if layer < 1:
+            raise InputError(f"site: layer 0 is the embeddings, which have no {site} site")
+        return Tap(getattr(self._sublayers[layer - 1], site))
 
     def _reported(self, ids: Ids, mask: Tensor) -> list[Tensor]:
         output = self.network(input_ids=ids, attention_mask=mask, output_hidden_states=True)
         return list(output.hidden_states)
 
-    def _tapped(
-        self, blocks: nn.ModuleList, ids: Ids, mask: Tensor, layers: Sequence[int]
-    ) -> States:
-        """Read layer k as the input of block k, and stop at the highest one.
+    def _tapped(self, taps: Mapping[Key, Tap], ids: Ids, mask: Tensor) -> dict[Key, Tensor]:
+        """Read the taps, and stop once all are read.
 
         Cutting blocks off instead would put a final layer norm on the wrong layer.
         """
-        states: States = {}
+        states: dict[Key, Tensor] = {}
 
-        def tap(layer: int, _: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-            states[layer] = args[0] if args else kwargs["hidden_states"]
-            if layer == max(layers):
+        def keep(key: Key, found: Tensor) -> Tensor:
+            # Some blocks add to a sub-layer's output in place.
+            states[key] = found if taps[key].is_input else found.clone()
+            if len(states) == len(taps):
                 raise _StopForwardError
+            return found
 
         with ExitStack() as hooks, suppress(_StopForwardError):
-            for layer in set(layers) - {len(blocks)}:
-                hook = partial(tap, layer)
-                hooks.enter_context(blocks[layer].register_forward_pre_hook(hook, with_kwargs=True))
-            output = self.network(input_ids=ids, attention_mask=mask)
-            states[len(blocks)] = output.last_hidden_state
-        return states
+            for key, tap in taps.items():
+                hooks.enter_context(tap.hook(partial(keep, key)))
+            self.network(input_ids=ids, attention_mask=mask)
+        return {key: states[key] for key in taps}
 
     def _refusal(self, cause: str) -> InputError:
         name = type(self.network).__name__
@@ -102,50 +185,72 @@ class HiddenStates:
         whole = all(isinstance(s, Tensor) and s.shape[:-1] == ids.shape for s in reported)
         if not whole or len(reported) != len(self._layers):
             raise self._refusal("pools its positions, or has not one hidden state a layer")
-        self.blocks, shifted = self._find_blocks(ids, reported)
+        is_shifted = self._find_stream(ids, reported)
         by_content, by_length, by_company = self._changes(ids)
         rounding = max(_HALF_ROUNDING, 10 * torch.finfo(reported[0].dtype).eps)
         return Traits(
             widths=[states.shape[-1] for states in reported],
             sees_padding=by_content > _ROUNDING or by_length > rounding,
             sees_other_sentences=by_company > rounding,
-            corrected=shifted or max(by_content, by_length, by_company) > rounding,
+            corrected=is_shifted or max(by_content, by_length, by_company) > rounding,
         )
 
-    def _find_blocks(self, ids: Ids, reported: list[Tensor]) -> tuple[nn.ModuleList | None, bool]:
-        """Return the list of blocks whose inputs are seen to be the reported states, if any is.
+    def _find_stream(self, ids: Ids, reported: list[Tensor]) -> bool:
+        """Find the list of blocks whose inputs are seen to be the reported states, if any is.
 
-        Also whether those were shifted: Mamba reports each block's output, and no embeddings.
+        Return whether those were shifted: Mamba and RWKV report each block's output, and no
+        embeddings.
         """
+        mask = torch.ones_like(ids)
         # On a GPU, some models' sums have no fixed order, so that two passes differ a little.
-        jitter = _change(reported, self._reported(ids, torch.ones_like(ids)))
+        jitter = _change(reported, self._reported(ids, mask))
 
-        def agree(first: list[Tensor], second: list[Tensor]) -> bool:
-            alike = [states.shape for states in first] == [states.shape for states in second]
-            return alike and _change(first, second) <= 4 * jitter
+        def gives(taps: Sequence[Tap], expected: list[Tensor]) -> bool:
+            try:
+                found = list(self._tapped(dict(enumerate(taps)), ids, mask).values())
+            except (KeyError, TypeError, AttributeError):  # These modules are no blocks.
+                return False
+            alike = [states.shape for states in found] == [states.shape for states in expected]
+            return alike and _change(found, expected) <= 4 * jitter
 
-        for module in self.network.modules():
-            if isinstance(module, nn.ModuleList) and len(module) == len(reported) - 1:
-                with suppress(KeyError, TypeError):
-                    tapped = self._tapped(module, ids, torch.ones_like(ids), self._layers)
-                    found = [tapped[layer] for layer in self._layers]
-                    if agree(found, reported):
-                        return module, False
-                    shifted = [*reported[:-2], reported[-1]]
-                    if len(module) > 1 and agree(found[1:], shifted):
-                        return module, True
-        return None, False
+        last = Tap(self.network)
+        for blocks in self.network.modules():
+            if not isinstance(blocks, nn.ModuleList) or len(blocks) != len(reported) - 1:
+                continue
+            inputs = [Tap(block, is_input=True) for block in blocks]
+            # With `tie_last_hidden_states: false`, the last state is from before the final norm.
+            for taps in ([*inputs, last], [*inputs, Tap(blocks[-1])]):
+                is_plain = gives(taps, reported)
+                if is_plain or (
+                    len(blocks) > 1 and gives(taps[1:], [*reported[:-2], reported[-1]])
+                ):
+                    self.blocks = blocks
+                    self._stream = dict(enumerate(taps))
+                    return not is_plain
+        if gives([last], reported[-1:]):
+            self._stream = {self._layers[-1]: last}
+        return False
 
     def _changes(self, ids: Ids) -> tuple[float, float, float]:
-        """Return how far a sentence's states move with what pads it, how much, and its company."""
+        """Return the largest changes in a sentence's states under three disturbances.
+
+        They are: other IDs as its padding, any padding at all, and another sentence in its batch.
+        """
 
         def states(ids: Ids, mask: Tensor) -> list[Tensor]:
             return [s[0, :_SHORT].float() for s in self(ids, mask, self._layers).values()]
 
-        room, mask = (0, _PADDED - _SHORT), torch.ones_like(ids)
+        room = (0, _PADDED - _SHORT)
+        mask = torch.ones_like(ids)
         padded = [states(pad(ids, room, value=filler), pad(mask, room)) for filler in (0, 7)]
-        alone, in_company = states(ids, mask), states(torch.cat([ids, ids + 3]), mask.repeat(2, 1))
+        alone = states(ids, mask)
+        in_company = states(torch.cat([ids, ids + 3]), mask.repeat(2, 1))
         return _change(*padded), _change(alone, padded[0]), _change(alone, in_company)
+
+
+def _in_rows(states: Tensor, rows: torch.Size) -> PieceStates:
+    """Give states the batch's axis back, where a module sees the batch's pieces as one list."""
+    return states.reshape(*rows, -1) if states.ndim == 2 else states
 
 
 def _change(first: list[Tensor], second: list[Tensor]) -> float:

@@ -1,7 +1,7 @@
 """Vectors that a user has stored, as a vector source.
 
 A file has the keys "0", "1", … in the order of the treebank's sentences. Each array is (layers,
-words, width), or (words, width) for a single layer 0.
+words, width), or (words, width) for a single layer. A graph's words are its nodes.
 """
 
 import hashlib
@@ -15,18 +15,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from xxhash import xxh3_128
 
-from orthoray.corpus.sentence import MAX_WORDS
+from orthoray.corpus.sentence import Sentence
 from orthoray.corpus.treebank import Treebank
-from orthoray.embeddings.source import Shape, SplitVectors, Vectors, VectorSource
+from orthoray.embeddings.alignment import Words, forms_of
+from orthoray.embeddings.source import Kept, ModelShape, SplitVectors, Vectors, VectorSource
 from orthoray.embeddings.stamps import StampedFile
 from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import digest
 
 _SUFFIXES = (".hdf5", ".h5", ".hdf", ".npz", ".safetensors")
+_SPLITS = {"train", "dev", "test"}
+_EVERY_TREEBANK = ""
 _WIDEST = 100_000
 _MOST_ARRAY_BYTES = 1_000_000_000
 """For one sentence in an .npz file, which is unpacked whole, with all its layers."""
@@ -36,7 +38,8 @@ class _Slice:
     """A safetensors tensor that is read on indexing. NumPy has no bfloat16, so torch reads it."""
 
     def __init__(self, stored: Any) -> None:
-        self._stored, self.shape = stored, tuple(stored.get_shape())
+        self._stored = stored
+        self.shape = tuple(stored.get_shape())
 
     def __getitem__(self, index: Any) -> Any:
         return self._stored[index].float().numpy()
@@ -131,15 +134,21 @@ class VectorFile:
                 "the width on the last axis"
             )
         self.words = [shape[-2] for shape in shapes]
-        self.shape = Shape((1, *shapes[0])[-3] - 1, shapes[0][-1], MAX_WORDS)
+        self.shape = ModelShape(layers=(1, *shapes[0])[-3] - 1, width=shapes[0][-1])
         self.digest = self._stamped.digest
 
-    def check(self, sentences: Mapping[int, Sequence[str]]) -> None:
+    def check(self, sentences: Mapping[int, Words]) -> None:
         """Raise InputError unless the file has a vector for each word of these, and no more."""
         for number, words in sorted(sentences.items()):
             found = self.words[number] if number < len(self.words) else 0
             if found != len(words):
-                text = " ".join(words[:8]) + " …" * (len(words) > 8)
+                text = " ".join(forms_of(words)[:8]) + " …" * (len(words) > 8)
+                if isinstance(words, Sentence) and words.is_marked_text:
+                    raise InputError(
+                        f'{self.path}: key "{number}" has {found} vectors, and graph {number + 1} '
+                        f"({text}) has {len(words)} nodes; store a row for each node, in the "
+                        "order of its `nodes`"
+                    )
                 raise InputError(
                     f'{self.path}: key "{number}" has {found} vectors, and sentence {number + 1} '
                     f"({text}) has {len(words)} words; {self._advice(sentences)}"
@@ -150,7 +159,7 @@ class VectorFile:
                 f'{len(sentences):,}; remove the keys from "{len(sentences)}" on, or name another'
             )
 
-    def _advice(self, sentences: Mapping[int, Sequence[str]]) -> str:
+    def _advice(self, sentences: Mapping[int, Words]) -> str:
         has_pieces = len(self.words) == len(sentences) and all(
             self.words[number] >= len(words) + 2 for number, words in sentences.items()
         )
@@ -185,44 +194,45 @@ class VectorFile:
         return half if np.array_equal(half, vectors) else vectors
 
 
-class _StoredSplit(SplitVectors):
-    def __init__(self, file: VectorFile, numbers: Sequence[int]) -> None:
-        self._file, self._numbers = file, np.array(numbers)
+class StoredSplit(SplitVectors):
+    """Some of a file's sentences. `layers` has the number of each layer that the file holds."""
+
+    def __init__(self, file: VectorFile, numbers: Sequence[int], layers: Sequence[int]) -> None:
+        self._file = file
+        self._numbers = np.array(numbers)
+        self._layers = list(layers)
         self.key = digest([file.digest, list(numbers)])
         self.pieces = np.array(file.words)[self._numbers]
 
-    def read(self, layer: int, kept: NDArray[np.bool_]) -> Vectors:
-        return self._file.read(layer, self._numbers[kept].tolist())
+    def read(self, layer: int, kept: Kept) -> Vectors:
+        return self._file.read(self._layers.index(layer), self._numbers[kept].tolist())
+
+
+def is_by_treebank(vectors: object) -> bool:
+    """Return whether a job's `vectors` are under the names of treebanks, and not of splits."""
+    return isinstance(vectors, Mapping) and not _SPLITS & vectors.keys()
 
 
 class StoredVectors(VectorSource):
-    """Files of vectors, by treebank and then by split. A file for a whole treebank is "all"."""
+    """Files of vectors, as a job's `vectors` and `layers` give them."""
 
-    key = "stored"  # Each split's own key has its file's content.
-
-    def __init__(self, name: str, paths: Mapping[str, Mapping[str, str]]) -> None:
-        self._files = {
-            treebank: {split: VectorFile(Path(path)) for split, path in own.items()}
-            for treebank, own in paths.items()
-        }
-        first, *others = files = [f for own in self._files.values() for f in own.values()]
-        for other in (other for other in others if other.shape != first.shape):
-            sizes = (
-                f"{f.shape.layers + 1} layers of width {f.shape.width}" for f in (other, first)
-            )
-            raise InputError(
-                f"{other.path}: has {next(sizes)}, and {first.path.name} has {next(sizes)}; "
-                "store all from one model"
-            )
-        self.name, self.shape = name, first.shape
+    def __init__(self, vectors: Any, layers: Sequence[int] = ()) -> None:
+        by_treebank = vectors if is_by_treebank(vectors) else {_EVERY_TREEBANK: vectors}
+        self._files = {treebank: _files_by_part(paths) for treebank, paths in by_treebank.items()}
+        files = [file for by_part in self._files.values() for file in by_part.values()]
+        self.shape = _common_shape(files)
+        self.key = "stored"  # Each split's key has its file's content.
+        if layers and list(layers) != self.shape.available:
+            self.shape = _renumbered(files[0], layers)
+            self.key += f"-{digest(list(layers))}"
         self.revision = digest(sorted(file.digest for file in files))
-        self._splits: dict[str, _StoredSplit] = {}
+        self._splits: dict[str, StoredSplit] = {}
 
     def on(self, name: str, treebank: Treebank) -> "StoredVectors":
         parts = dict(treebank.parts)
-        for split in treebank.splits.keys() - {s for own in parts.values() for s in own}:
+        for split in treebank.splits.keys() - {s for splits in parts.values() for s in splits}:
             parts[split] = {split: list(range(len(treebank.splits[split])))}
-        files = self._files.get(name, {})
+        files = self._files.get(name) or self._files.get(_EVERY_TREEBANK, {})
         if len(files) == len(parts) == 1:
             files = dict(zip(parts, files.values(), strict=True))
         if files.keys() != parts.keys():
@@ -230,18 +240,53 @@ class StoredVectors(VectorSource):
                 "one file" if "all" in parts else f"a file for each of {', '.join(sorted(parts))}"
             )
             raise InputError(f"vectors: give the treebank {name} {wanted}, as it has itself")
+        held = self.shape.held or self.shape.available  # In the order of the files.
         source = copy(self)
         source._splits = {}
-        for whole, splits in parts.items():
-            files[whole].check(
+        for part, splits in parts.items():
+            files[part].check(
                 {
-                    number: sentence.forms
+                    number: sentence
                     for split, numbers in splits.items()
                     for number, sentence in zip(numbers, treebank.splits[split], strict=True)
                 }
             )
-            source._splits |= {s: _StoredSplit(files[whole], own) for s, own in splits.items()}
+            for split, numbers in splits.items():
+                source._splits[split] = StoredSplit(files[part], numbers, held)
         return source
 
-    def vectors(self, split: str, sentences: Sequence[Sequence[str]]) -> SplitVectors:
+    def vectors(self, split: str, sentences: Sequence[Sentence]) -> SplitVectors:
         return self._splits[split]
+
+    def provenance(self) -> dict[str, Any]:
+        layers = {"stored_layers": list(self.shape.held)} if self.shape.held else {}
+        return {"stored_vectors": True, **layers}
+
+
+def _files_by_part(paths: str | Mapping[str, str | None]) -> dict[str, VectorFile]:
+    """Open a file for each split, or one file for the whole treebank, which is called "all"."""
+    by_part = {"all": paths} if isinstance(paths, str) else paths
+    return {part: VectorFile(Path(path)) for part, path in by_part.items() if path}
+
+
+def _common_shape(files: Sequence[VectorFile]) -> ModelShape:
+    def size(file: VectorFile) -> str:
+        return f"{file.shape.layers + 1} layers of width {file.shape.width}"
+
+    first = files[0]
+    for other in files[1:]:
+        if other.shape != first.shape:
+            raise InputError(
+                f"{other.path}: has {size(other)}, and {first.path.name} has {size(first)}; "
+                "store all from one model"
+            )
+    return first.shape
+
+
+def _renumbered(file: VectorFile, layers: Sequence[int]) -> ModelShape:
+    if len(layers) != file.shape.layers + 1:
+        raise InputError(
+            f"layers: names {len(layers)}, and {file.path} holds {file.shape.layers + 1}; give the "
+            "model's number for each layer of the file, in the file's order"
+        )
+    return file.shape._replace(layers=max(layers), held=tuple(layers))

@@ -26,7 +26,8 @@ _SHARE_OF_TIES = 0.05
 
 def load_tokenizer(model: Path | Folders, language: str | None = None) -> Any:
     folders = Folders.of(model)
-    tokenizer, file = plain_tokenizer(folders), folders.tokenizer / "tokenizer.json"
+    tokenizer = plain_tokenizer(folders)
+    file = folders.tokenizer / "tokenizer.json"
     with reading("tokenizer", folders.tokenizer):
         # A class without a fast version, such as PhoBERT's, has files of its own.
         if tokenizer.is_fast and file.is_file():
@@ -83,14 +84,16 @@ def _follow_file(tokenizer: Any, file: Path) -> None:
     """Give the tokenizer the file's steps. Its added and special tokens stay as they are."""
     from tokenizers import Tokenizer
 
-    saved, backend = Tokenizer.from_file(str(file)), tokenizer.backend_tokenizer
+    saved = Tokenizer.from_file(str(file))
+    backend = tokenizer.backend_tokenizer
     backend.normalizer = saved.normalizer
     backend.pre_tokenizer = saved.pre_tokenizer
     backend.model = saved.model
     if is_random(tokenizer):
         backend.model.dropout = None
     for piece in tokenizer("")["input_ids"]:
-        added, in_file = tokenizer.convert_ids_to_tokens(piece), saved.id_to_token(piece)
+        added = tokenizer.convert_ids_to_tokens(piece)
+        in_file = saved.id_to_token(piece)
         if in_file not in (None, added):
             raise InputError(
                 f"model: piece {piece} is {in_file!r} in {file}, and {added!r} to "

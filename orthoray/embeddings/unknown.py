@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from orthoray.embeddings.alignment import Pieces
+from orthoray.embeddings.alignment import Pieces, Words, forms_of
 
 _MOST_NAMED = 5
-_SHARE_REFUSED, _COUNT_REFUSED = 0.1, 20
+_SHARE_REFUSED = 0.1
+_COUNT_REFUSED = 20
 
 
 class UnknownWords(NamedTuple):
@@ -16,8 +17,8 @@ class UnknownWords(NamedTuple):
     examples: Sequence[str]
 
     @classmethod
-    def among(cls, sentences: Sequence[Sequence[str]], aligned: Sequence[Pieces]) -> "UnknownWords":
-        pairs = zip(sentences, aligned, strict=True)
+    def among(cls, sentences: Sequence[Words], aligned: Sequence[Pieces]) -> "UnknownWords":
+        pairs = zip(map(forms_of, sentences), aligned, strict=True)
         found = [words[number] for words, pieces in pairs for number in pieces.unknown]
         examples = list(dict.fromkeys(found))[: _MOST_NAMED + 1]
         return cls(len(found), sum(map(len, sentences)), examples)
@@ -29,13 +30,15 @@ class UnknownWords(NamedTuple):
         return are_many or 2 * self.number > self.total
 
     def described(self, model: str) -> str:
-        share, named = self.number / self.total, ", ".join(map(repr, self.examples[:_MOST_NAMED]))
+        share = self.number / self.total
         amount = f"{share:.0%}" if share >= 0.01 else "under 1%"
+        named = ", ".join(map(repr, self.examples[:_MOST_NAMED]))
+        if len(self.examples) > _MOST_NAMED:
+            named += ", …"
         return (
             f"{self.number:,} of {self.total:,} words ({amount}) "
             f"{'is' if self.number == 1 else 'are'} only the unknown piece to {model}"
-            + f" ({named}{', …' * (len(self.examples) > _MOST_NAMED)})"
-            * bool(named)
+            + (f" ({named})" if named else "")
         )
 
     def refusal(self, model: str, way_out: str) -> str:

@@ -52,11 +52,10 @@ def check_loaded(model: Any, probed: Any, report: Mapping[str, Any], folder: Pat
 def _within(model: Any, probed: Any, keys: Iterable[str]) -> list[str]:
     """Return the keys that lie inside a module that gives the probed states."""
     text = getattr(probed, "language_model", probed)
-    own = {module for name, module in text.named_children() if name != "pooler"}
+    parts = {module for name, module in text.named_children() if name != "pooler"}
     # A shared table of embeddings has several paths.
-    paths = [
-        f"{name}." for name, module in model.named_modules(remove_duplicate=False) if module in own
-    ]
+    modules = model.named_modules(remove_duplicate=False)
+    paths = [f"{name}." for name, module in modules if module in parts]
     loose = {id(parameter) for parameter in text.parameters(recurse=False)}
     paths += [name for name, parameter in model.named_parameters() if id(parameter) in loose]
     # A checkpoint that was saved with a head has the model's name before each key.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orthoray.job.models import STEP, Model
 
 _TOKENS_SEEN = re.compile(r"(?i)tokens[-_]?[0-9.]+[kmbt]?")
-_NOT_OPTIONS = {"model", "revision", "vectors", "series", "step", "gpus"}
+_NOT_OPTIONS = {"model", "revision", "base_revision", "source", "series", "step", "gpus"}
 
 
 class SeriesPoint(NamedTuple):
@@ -57,7 +57,7 @@ def _run(name: str, model: Model) -> _Run:
     chosen = model.model_dump(exclude=_NOT_OPTIONS, exclude_defaults=True)
     options = tuple(f"{key}={value}" for key, value in sorted(chosen.items()))
     if model.model is None:
-        return _Run((name,), "", ())  # Nothing tells which run stored vectors come from.
+        return _Run((name,), "", ())  # Nothing tells which run another source's vectors are of.
     if not os.path.isabs(model.model):
         return _Run((model.model,), _beside_step(model.revision or ""), options)
     folder = Path(model.model)

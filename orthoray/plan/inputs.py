@@ -1,40 +1,40 @@
 """Opening a job's treebanks, wordnets and models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from orthoray.corpus.treebank import Treebank, load_treebank
-from orthoray.embeddings.checkpoint import find_checkpoint
-from orthoray.embeddings.model import CachedModel
-from orthoray.embeddings.source import ModelOptions, VectorSource
-from orthoray.embeddings.stored import StoredVectors
+from orthoray.embeddings.registry import open_source
+from orthoray.embeddings.source import VectorSource
 from orthoray.job.expansion import entry_options
 from orthoray.job.loading import JobFile
-from orthoray.job.models import Model
 from orthoray.structures.open_wordnet import OpenWordnet
-from orthoray.support.errors import InputError, unknown
+from orthoray.support.errors import InputError
 
 
 class Inputs(NamedTuple):
-    """Each by its name in the job. Wordnets go by their treebank's."""
+    """A job's inputs, each by its name in the job. A wordnet goes by its treebank's name."""
 
     sources: dict[str, VectorSource]
     treebanks: dict[str, Treebank]
     wordnets: dict[str, OpenWordnet]
 
 
-def open_inputs(file: JobFile, source: VectorSource | None = None) -> Inputs:
-    """Return the job's inputs, or raise InputError. A `source` takes the place of its models."""
+def open_inputs(file: JobFile, pins: Mapping[str, Mapping[str, str]] | None = None) -> Inputs:
+    """Return the job's inputs, or raise InputError. No weights are downloaded or loaded.
+
+    `pins` has, by a model's name in the job, what its source's `pinned` gave in an earlier run.
+    """
     treebanks = _load_treebanks(file)
     wordnets = {name: OpenWordnet(Path(path)) for name, path in file.job.named_wordnets.items()}
-    if source is not None:
-        return Inputs({source.label: source}, treebanks, wordnets)
     sources = {}
     for name, model in file.job.named_models.items():
         with naming(file, "models", name):
-            sources[name] = _open_model(name, model, list(treebanks))
+            model.check_treebanks(treebanks.keys())
+            keys = {**model.source_keys, **(pins or {}).get(name, {})}
+            sources[name] = open_source(model.source_name, keys, default_name=name)
     return Inputs(sources, treebanks, wordnets)
 
 
@@ -66,23 +66,3 @@ def _load_treebanks(file: JobFile) -> dict[str, Treebank]:
     if any("train" in treebank.splits for treebank in treebanks.values()):
         return treebanks
     return {name: load(name, as_target=False) for name in treebanks}
-
-
-def _open_model(name: str, model: Model, treebanks: list[str]) -> VectorSource:
-    if model.vectors is None:
-        checkpoint = find_checkpoint(model.model or "", model.revision)
-        options = ModelOptions(dtype=model.dtype, language=model.language_on(min(treebanks)))
-        languages = model.language if isinstance(model.language, dict) else None
-        return CachedModel(checkpoint, options, gpus=model.gpus, languages=languages)
-    if not isinstance(model.vectors, dict) and len(treebanks) > 1:
-        raise InputError(f"vectors: give them by treebank, as in {{{treebanks[0]}: ..., ...}}")
-    by_treebank = (
-        model.vectors if isinstance(model.vectors, dict) else {treebanks[0]: model.vectors}
-    )
-    for other in by_treebank.keys() - treebanks:
-        raise InputError(f"vectors: {unknown('treebank', other, treebanks)}")
-    paths = {
-        treebank: {"all": own} if isinstance(own, str) else own.model_dump(exclude_none=True)
-        for treebank, own in by_treebank.items()
-    }
-    return StoredVectors(name, paths)

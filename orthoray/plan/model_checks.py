@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 from orthoray.datasets.dataset import Dataset
-from orthoray.embeddings.model import CachedModel
+from orthoray.embeddings.shared_pieces import shared_piece_notes
 from orthoray.embeddings.source import VectorSource
 from orthoray.embeddings.unknown import UnknownWords
 from orthoray.job.loading import JobFile
@@ -18,15 +18,19 @@ def check_known_words(file: JobFile, dataset: Dataset) -> None:
     if file.job.allow_unknown:
         return
     texts = {f"in the {split} split, ": [split] for split in dataset.vectors}
-    for place, splits in ({"": list(dataset.vectors)} | texts).items():
+    for opening, splits in ({"": list(dataset.vectors)} | texts).items():
         if (unknown := _unknown_words(dataset, splits)).are_too_many:
             problem = unknown.refusal(dataset.source.label, "add `allow_unknown: true`")
-            raise file.error(file.treebank_key(dataset.name), place + problem)
+            raise file.error(file.treebank_key(dataset.name), opening + problem)
 
 
 def unknown_word_notes(dataset: Dataset) -> Iterator[str]:
+    """Say how many words have no pieces of their own: unknown words, and those that share."""
     if (unknown := _unknown_words(dataset, list(dataset.vectors))).number:
         yield unknown.described(dataset.source.label)
+    splits = [(vectors, dataset.kept[split]) for split, vectors in dataset.vectors.items()]
+    for note in shared_piece_notes(splits, dataset.words(*dataset.vectors)):
+        yield f"To {dataset.source.label}, {note}"
 
 
 def _unknown_words(dataset: Dataset, splits: list[str]) -> UnknownWords:
@@ -42,17 +46,15 @@ def equal_steps(file: JobFile, sources: Mapping[str, VectorSource]) -> dict[str,
     Any other two models with the same weights and options are refused with InputError.
     """
     points = file.job.series_points
-    models = {name: model for name, model in sources.items() if isinstance(model, CachedModel)}
+    models = {name: found for name, source in sources.items() if (found := source.fingerprint())}
     names = sorted(models, key=lambda name: points[name].step if name in points else -1)
     equal: dict[str, str] = {}
     for first, second in combinations(names, 2):
-        in_series = {first, second} <= points.keys() and points[first].series == points[
-            second
-        ].series
+        has_steps = first in points and second in points
+        in_series = has_steps and points[first].series == points[second].series
         # Steps of one run have one configuration, even if it was saved differently.
-        if not models[first].has_weights_and_options_of(models[second]) or not (
-            in_series or models[first].has_setup_of(models[second])
-        ):
+        is_set_up_alike = in_series or models[first].setup == models[second].setup
+        if not (is_set_up_alike and models[first].has_weights_and_options_of(models[second])):
             continue
         if not in_series:
             problem = f"is the same as {first}: it has the same weights and options; keep one"

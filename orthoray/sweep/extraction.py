@@ -1,5 +1,6 @@
 """Filling the cache: workers run the model on shards, and the driver writes."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -8,36 +9,55 @@ from typing import Any
 
 import ray
 
-from orthoray.embeddings.cache import Shard
-from orthoray.embeddings.housekeeping import extraction_lock
-from orthoray.embeddings.model import CachedModel
+from orthoray.embeddings.leases import extraction_lock
+from orthoray.embeddings.passes import ForwardPass, forward_passes, reading_of
+from orthoray.embeddings.source import ExtractingSource
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.stacking import even_parts
 from orthoray.support.errors import InputError, RunError
 from orthoray.support.progress import bar
+from orthoray.sweep.extraction_tasks import ModelFiles, extract_task, traits_task
 from orthoray.sweep.file_server import file_server
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder, failure_of
-from orthoray.sweep.worker import ModelFiles, extract_task, traits_task
 
-_GPU_SHARDS, _GPU_SHARD_LAYERS = 8, 32
+_GPU_SHARDS = 8
+_GPU_SHARD_LAYERS = 32
 """A GPU takes so many shards at once, for large batches, or fewer if they have many layers."""
 
 
 def fill_cache(costs: CostEstimate, pool: Pool, recorder: Recorder) -> None:
-    """Extract the shards that the cache lacks by now."""
-    for model in dict.fromkeys(shard.entry.model for shard in costs.missing_shards()):
-        model.checkpoint.fetch_weights()
+    """Extract the shards that the cache lacks by now, with one network after another."""
+    networks: dict[str, dict[ExtractingSource, None]] = defaultdict(dict)
+    for shard in costs.missing_shards():
+        networks[shard.model.network_key][shard.model] = None
+    for models in networks.values():
+        model = max(models, key=lambda model: model.gpus)
+        _check_ready(list(models))
         pool.check_fits(model)
-        with extraction_lock(model):
+        with extraction_lock(models):
             # Another run may have done some of the work while this one waited.
-            if shards := costs.missing_shards(model):
-                of = f" with {model.label}" if len(costs.models) > 1 else ""
-                _extract(model, shards, pool, recorder, of)
+            shards = [shard for shard in costs.missing_shards() if shard.model in models]
+            if shards:
+                title = "Extracting shards" + (f" with {model.label}" if len(networks) > 1 else "")
+                _extract(model, forward_passes(shards), pool, recorder, title)
     pool.release_gpus()  # The weights stay on the cards until here.
 
 
-def inspect_on_a_worker(model: CachedModel, costs: CostEstimate, own_ray: bool) -> CachedModel:
+def _check_ready(models: list[ExtractingSource]) -> None:
+    """Raise unless the network's weights are here, and it was tried before the job was planned."""
+    models[0].download()
+    for model in models:
+        if not model.is_ready:
+            raise RunError(
+                f"the weights of {model.label} could not be had when the job was planned, so it "
+                "was not tried; they are here now, so run the job again"
+            )
+
+
+def inspect_on_a_worker(
+    model: ExtractingSource, costs: CostEstimate, own_ray: bool
+) -> ExtractingSource:
     """Do as `model.inspect` does, for a model that is too large for the driver."""
     outcomes: list[Any] = []
     pool = Pool(costs.execution, own_ray, costs.gpu, when_idle=lambda: None)
@@ -50,40 +70,43 @@ def inspect_on_a_worker(model: CachedModel, costs: CostEstimate, own_ray: bool) 
 
 def first_model(costs: CostEstimate) -> ModelFiles | None:
     """Return the model that a local Ray will extract with first, if with any."""
-    return _files_of(costs.shards[0].entry.model) if costs.shards else None
+    return _files_of(costs.shards[0].model) if costs.shards else None
 
 
 def _extract(
-    model: CachedModel, shards: list[Shard], pool: Pool, recorder: Recorder, of: str
+    model: ExtractingSource, passes: list[ForwardPass], pool: Pool, recorder: Recorder, title: str
 ) -> None:
-    progress = bar(f"Extracting shards{of}", len(shards), sum(shard.flops for shard in shards))
+    progress = bar(title, len(passes), sum(forward.flops for forward in passes))
     with _published(model, pool.own_ray) as files, progress as advance:
-        for group in _groups(shards, pool.on_gpus()):
+        for group in _groups(passes, pool.on_gpus()):
             pool.collect_until(pool.has_room)
-            pieces = [shard.entry.shard_pieces(shard.number) for shard in group]
+            pieces = [forward.shards[0].pieces() for forward in group]
             store = partial(_store, group, recorder, advance)
-            pool.submit(store, extract_task, files, pieces, group[0].layers, whole_gpus=model.gpus)
+            readings = group[0].readings
+            pool.submit(store, extract_task, files, pieces, readings, whole_gpus=model.gpus)
         pool.drain()
 
 
-def _groups(shards: list[Shard], on_gpus: bool) -> Iterator[list[Shard]]:
-    """Yield runs of shards from one split that lack the same layers, a task's worth each."""
-    for (_, layers), alike in groupby(shards, lambda shard: (shard.entry, shard.layers)):
-        most = min(_GPU_SHARDS, _GPU_SHARD_LAYERS // len(layers)) if on_gpus else 1
+def _groups(passes: list[ForwardPass], on_gpus: bool) -> Iterator[list[ForwardPass]]:
+    """Yield runs of passes over one split that read the same things, a task's worth each."""
+    runs = groupby(passes, lambda forward: (forward.shards[0].input_key, forward.readings))
+    for (_, readings), alike in runs:
+        most = min(_GPU_SHARDS, _GPU_SHARD_LAYERS // len(readings)) if on_gpus else 1
         yield from even_parts(list(alike), max(1, most))
 
 
 def _store(
-    shards: list[Shard], recorder: Recorder, advance: Callable[[float], None], outcome: Any
+    passes: list[ForwardPass], recorder: Recorder, advance: Callable[[float], None], outcome: Any
 ) -> None:
-    results = _unless_failed(outcome, shards[0].entry.model)
-    for shard, layers in zip(shards, results, strict=True):
-        for layer, vectors in layers.items():
-            recorder.retry_on_full_disk(shard.entry.write, layer, shard.number, vectors)
-        advance(shard.flops)
+    results = _unless_failed(outcome, passes[0].shards[0].model)
+    for forward, vectors in zip(passes, results, strict=True):
+        for shard in forward.shards:
+            for layer in shard.layers:
+                recorder.retry_on_full_disk(shard.store, layer, vectors[reading_of(shard, layer)])
+        advance(forward.flops)
 
 
-def _unless_failed(outcome: Any, model: CachedModel) -> Any:
+def _unless_failed(outcome: Any, model: ExtractingSource) -> Any:
     """Return a call's result, or raise what it failed with as an error that users can read."""
     if not isinstance(outcome, Exception):
         return outcome
@@ -95,7 +118,7 @@ def _unless_failed(outcome: Any, model: CachedModel) -> Any:
 
 
 @contextmanager
-def _published(model: CachedModel, own_ray: bool) -> Iterator[ModelFiles]:
+def _published(model: ExtractingSource, own_ray: bool) -> Iterator[ModelFiles]:
     """Yield the model's files in a form that any node can load, with no hub, token or mount."""
     if own_ray:
         yield _files_of(model)
@@ -104,6 +127,7 @@ def _published(model: CachedModel, own_ray: bool) -> Iterator[ModelFiles]:
         yield _files_of(model, server)
 
 
-def _files_of(model: CachedModel, server: Any = None) -> ModelFiles:
+def _files_of(model: ExtractingSource, server: Any = None) -> ModelFiles:
     node = ray.get_runtime_context().get_node_id()
-    return ModelFiles(model.key, model.options, model.checkpoint.folders, node, server)
+    options = model.options.of_network()
+    return ModelFiles(model.network_key, options, model.checkpoint.folders, node, server)

@@ -14,7 +14,7 @@ import orthoray.api.scoring
 from orthoray.api.probed_model import ModelChoice, model_of
 from orthoray.embeddings.checkpoint import find_checkpoint
 from orthoray.embeddings.model import CachedModel
-from orthoray.embeddings.source import ModelOptions
+from orthoray.embeddings.options import ModelOptions
 from orthoray.embeddings.unknown import UnknownWords
 from orthoray.probes.settings import Settings
 from tests.architectures import build_architecture, save_wordpiece
@@ -48,7 +48,7 @@ def write_text(path, words):
 def run(cli, tmp_path, monkeypatch):
     """Run a command with a probe of the folder `model`, on `text.conllu`."""
     monkeypatch.setattr("orthoray.report.erasure.figures", lambda *_: {})
-    source = CachedModel(find_checkpoint(str(save_model(tmp_path / "model")))).inspect()
+    source = CachedModel(find_checkpoint(str(save_model(tmp_path / "model")))).tried()
     probe = probe_of(source)
     probe.save(tmp_path / "probe")
     write_text(tmp_path / "text.conllu", "abcdef")

@@ -1,44 +1,113 @@
-"""A job on a source of vectors that the package has never heard of."""
+"""Jobs on a source of vectors that a plugin registers."""
 
 import numpy as np
 import pytest
 
+import orthoray
 from orthoray import InputError
-from orthoray.api.running import execute, open_job
-from orthoray.embeddings.source import Shape, SplitVectors, VectorSource
-from orthoray.plan.execution import Execution
-from orthoray.support.files import digest
+from orthoray.api.running import open_job
+
+PLUGIN = '''
+import numpy as np
+from orthoray.embeddings.registry import register_source
+from orthoray.embeddings.source import ModelShape, VectorSource
 
 
 class Ruler(VectorSource):
     """Layer 0 is noise. In layer 1, a vector's squared length is the word's position."""
 
-    name = revision = key = "ruler"
-    shape = Shape(layers=1, width=8, max_pieces=100)
+    def __init__(self, width=8, notes=None):
+        self.shape = ModelShape(layers=1, width=width)
 
-    def vectors(self, split, sentences):
-        return Marks(sentences)
-
-
-class Marks(SplitVectors):
-    def __init__(self, sentences):
-        self.key, self.pieces = digest(sentences), np.array(list(map(len, sentences)))
-
-    def read(self, layer, kept):
-        positions = np.concatenate([np.arange(words) for words in self.pieces[kept]])
-        noise = np.random.default_rng(len(positions)).normal(0, 0.02, (len(positions), 8))
-        return (noise + layer * np.sqrt(positions)[:, None]).astype("f4")
+    def embed(self, sentence, layer):
+        seed = [ord(letter) for letter in "".join(sentence.upos + sentence.forms)]
+        noise = np.random.default_rng(seed).normal(0, 0.02, (len(sentence), self.shape.width))
+        return noise + layer * np.sqrt(np.arange(len(sentence)))[:, None]
 
 
-def test_a_job_runs_on_a_toy_source(cluster, write_job, no_mlflow, tmp_path):
-    job = write_job(tmp_path, "seeds: 1\nprobes: pos_depth", model="none")
-    results = execute(open_job(job, tmp_path / "out", source=Ruler()), Execution()).results
-    rho = results.summary.query("metric == 'spearman' and split == 'test'").set_index("layer")[
-        "mean"
-    ]
+register_source("ruler", Ruler)
+'''
+
+
+@pytest.fixture
+def job(treebank, tmp_path):
+    def write(model="{source: ruler}", plugin=PLUGIN):
+        (tmp_path / "ruler.py").write_text(plugin)
+        (tmp_path / "job.yaml").write_text(
+            f"plugins: ruler.py\nmodels: [{model}]\ntreebank: {treebank}\n"
+            "layers: all\nseeds: 1\nprobes: pos_depth"
+        )
+        return tmp_path / "job.yaml"
+
+    return write
+
+
+def test_a_job_runs_on_a_plugins_source_and_its_probe_scores_a_file(
+    job, train, treebank, no_mlflow, no_figures, tmp_path
+):
+    results = train(job("{source: ruler, width: 6}"), tmp_path / "out")
+    tested = results.summary.query("metric == 'spearman' and split == 'test'")
+    rho = tested.set_index("layer")["mean"]
     assert rho[1] > 0.95
     assert abs(rho[0]) < 0.5
-    assert "What ruler encodes" in (results.folder / "report.html").read_text()
-    assert open_job(job, tmp_path / "out", source=Ruler()).remaining() == []
+    assert "ruler" in (results.folder / "report.html").read_text()
+
+    [folder] = results.find(layer=1)
+    assert orthoray.Probe.load(folder).width == 6
+    assert orthoray.score_file(folder, treebank).scores["pos_depth"]["spearman"] > 0.95
+    with pytest.raises(InputError, match="no model that can be run"):
+        orthoray.erase(folder, treebank)
+    open_job(job(plugin=PLUGIN.replace("0.02", "0.03")), tmp_path / "out")
+    with pytest.raises(InputError, match="is another model"):
+        orthoray.score_file(folder, treebank)
+
+
+def test_trials_are_named_by_the_sources_code_keys_and_files(job, tmp_path):
+    def names(*arguments, **options):
+        state = open_job(job(*arguments, **options), tmp_path / "out")
+        return frozenset(trial.name for trial in state.trials())
+
+    def with_notes(text, name="notes.txt"):
+        (tmp_path / name).write_text(text)
+        return names(f"{{source: ruler, notes: ./{name}}}")
+
+    assert names() == names(plugin="# A comment.\n" + PLUGIN)
+    assert with_notes("a") == with_notes("a", "moved.txt")
+    edited = names(plugin=PLUGIN.replace("0.02", "0.03"))
+    assert len({names(), edited, names("{source: ruler, width: 4}"), *map(with_notes, "ab")}) == 5
+
+
+def test_the_built_in_sources_have_names_too(write_job, models, treebank, tmp_path):
+    def names(model):
+        (tmp_path / "job.yaml").write_text(f"models: [{model}]\ntreebank: {treebank}\nlayers: 1")
+        return [trial.name for trial in open_job(tmp_path / "job.yaml", tmp_path / "o").trials()]
+
+    assert names(f"{{source: transformers, model: {models['bert']}}}") == names(models["bert"])
+    with pytest.raises(InputError, match="give either model or vectors"):
+        names(f"{{source: stored, model: {models['bert']}}}")
+
+
+@pytest.mark.parametrize(
+    ("model", "edit", "message"),
+    [
+        ("{source: rulr}", (), "did you mean 'ruler'"),
+        ("{source: ruler, widht: 3}", (), "did you mean 'width'"),
+        ("{source: ruler, width: wide}", (), "width: .*valid integer"),
+        ("{source: ruler}", ("width=8", "width"), "width: is required"),
+        ("{source: ruler}", ("self.shape = ", "1 / 0, "), "ruler failed .ZeroDivisionError"),
+        ("{source: ruler}", ("self.shape = ", ""), "has the shape None"),
+        ("{source: ruler}", ("(VectorSource)", ""), "subclass of orthoray.VectorSource"),
+        ("{source: ruler}", ("[:, None]", "[:, None, None]"), r"conllu:\d+: .* of shape"),
+        ("{source: ruler}", ("0, 0.02", "np.nan, 0.02"), "gave NaN"),
+    ],
+)
+def test_a_faulty_source_is_refused_with_its_fault(job, tmp_path, model, edit, message):
+    file = job(model, PLUGIN.replace(*edit) if edit else PLUGIN)
+    with pytest.raises(InputError, match=message):
+        open_job(file, tmp_path / "out").plan.datasets[0].read(1)
+
+
+def test_a_source_without_weights_has_no_twin(job, tmp_path):
     with pytest.raises(InputError, match="ruler has no weights"):
-        open_job(job, tmp_path / "out", ["weights=random"], Ruler())
+        open_job(job(), tmp_path / "out", ["weights=random"])
+    assert open_job(job(), tmp_path / "out").plan.datasets[0].read(0)["dev"].dtype == np.float32

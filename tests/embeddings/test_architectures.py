@@ -18,7 +18,7 @@ from orthoray.embeddings.extraction import Extractor
 from orthoray.embeddings.language_model import LanguageModel
 from orthoray.embeddings.loading import load_aligner
 from orthoray.embeddings.model import CachedModel
-from orthoray.embeddings.source import ModelOptions
+from orthoray.embeddings.options import ModelOptions
 from tests.architectures import ARCHITECTURES, POSITIONS, build_architecture, save_wordpiece
 from tests.helpers import serving
 from tests.tiny import WORDS
@@ -58,9 +58,9 @@ def test_vectors_are_those_of_each_sentence_alone_or_the_model_is_refused(name, 
     checkpoint = find_checkpoint(str(build_architecture(tmp_path, name)))
     if name in REFUSED:
         with pytest.raises(orthoray.InputError, match=REFUSED[name]):
-            CachedModel(checkpoint).inspect()
+            CachedModel(checkpoint).tried()
         return
-    model = CachedModel(checkpoint).inspect()
+    model = CachedModel(checkpoint).tried()
     longest = ["a"] * (min(model.shape.max_pieces, POSITIONS) - 2)
     sentences, layers = model.aligner.align([*SENTENCES, longest]), range(model.shape.layers + 1)
     found = Extractor(tmp_path, CPU).word_vectors(sentences, layers)

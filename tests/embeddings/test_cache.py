@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from orthoray.corpus.reader import read_conllu
-from orthoray.embeddings import housekeeping
 from orthoray.embeddings.cache import DamagedCacheError, Entry
 from orthoray.embeddings.checkpoint import find_checkpoint
 from orthoray.embeddings.extraction import Extractor, compact
@@ -78,7 +77,7 @@ def test_listing_and_pruning(filled, cli):
     assert cli("cache", "prune")[0] == 2
     assert cli("cache", "prune", "--older-than", 1)[1] == ""
     assert cli("cache", "prune", "--model", "another")[1] == ""
-    with housekeeping.in_use(entry.model):
+    with entry.model.in_use(), entry.model.in_use():
         assert cli("cache", "prune", "--all")[1].startswith("In use")
     assert entry.missing([1]) == {}
     assert cli("cache", "prune", "--all")[1].startswith("Removed")

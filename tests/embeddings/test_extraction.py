@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from orthoray.embeddings.extraction import Extractor, compact
 from orthoray.embeddings.loading import load_aligner, load_architecture
-from orthoray.embeddings.source import ModelOptions
+from orthoray.embeddings.options import ModelOptions
 from orthoray.embeddings.tokenizer import load_tokenizer
 from orthoray.support.errors import InputError
 from tests.tiny import FAMILIES, LAYERS, build_model

@@ -16,7 +16,7 @@ from orthoray.embeddings.cache import Entry
 from orthoray.embeddings.checkpoint import find_checkpoint
 from orthoray.embeddings.loading import load_aligner
 from orthoray.embeddings.model import CachedModel
-from orthoray.support.documents import json_text
+from orthoray.storage.documents import with_checksum
 from orthoray.support.files import digest
 from tests.architectures import build_architecture
 from tests.tiny import WORDS, wordpiece
@@ -111,7 +111,7 @@ def earlier_entry(folder, sentences):
     plain = model.folder / digest([1, sentences])
     counts = dict.fromkeys(("pieces", "erased", "unknown"), [0] * len(sentences))
     plain.mkdir(parents=True, exist_ok=True)
-    (plain / "entry.json").write_text(json_text({"format": 1, **counts}))
+    (plain / "entry.json").write_text(with_checksum({"format": 1, **counts}))
     return Entry(model, sentences), plain
 
 

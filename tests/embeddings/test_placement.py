@@ -10,8 +10,8 @@ from accelerate.hooks import AlignDevicesHook, add_hook_to_module
 from orthoray.embeddings import extraction
 from orthoray.embeddings.extraction import Extractor
 from orthoray.embeddings.loading import load_aligner, load_network
+from orthoray.embeddings.options import ModelOptions
 from orthoray.embeddings.placement import Placement
-from orthoray.embeddings.source import ModelOptions
 from tests.elsewhere import elsewhere
 from tests.tiny import LAYERS
 

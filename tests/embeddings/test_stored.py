@@ -35,7 +35,7 @@ def arrays(treebank):
 
 
 def opened(path, treebank):
-    return StoredVectors("mine", {"t": {"all": str(path)}}).on("t", load_treebank(str(treebank)))
+    return StoredVectors(str(path)).on("t", load_treebank(str(treebank)))
 
 
 @pytest.mark.parametrize("suffix", [".hdf5", ".npz", ".safetensors"])

@@ -150,7 +150,7 @@ def test_an_adapter_on_the_hub_has_its_base_in_its_key(tmp_path, monkeypatch):
         asked.append(revision)
         return hub[name]
 
-    monkeypatch.setattr("orthoray.embeddings.checkpoint._download", download)
+    monkeypatch.setattr("orthoray.embeddings.hub.snapshot", download)
     assert_states_of(model, "some/lora")
     key = source("some/lora").key
     hub["some/base"] = (tmp_path / "base").rename(tmp_path / "later")

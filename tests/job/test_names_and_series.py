@@ -80,8 +80,7 @@ def test_a_language_is_given_for_all_treebanks_or_for_each(load):
     models = {"all": "org/a", "each": {"model": "org/b", "language": by_treebank}}
     models = {f"for {name}": model for name, model in models.items()}
     job = load(models=models, treebanks=treebanks, language="de_DE")
-    found = [model.language_on(name) for model in job.named_models.values() for name in treebanks]
-    assert found == ["de_DE", "de_DE", "en_XX", "fr_XX"]
+    assert [model.language for model in job.named_models.values()] == ["de_DE", by_treebank]
     with pytest.raises(InputError, match="language: has none for the treebank fr"):
         load(model="org/a", treebanks=treebanks, language={"en": "en_XX"})
     with pytest.raises(InputError, match=r"models\.for each\.language: unknown treebank 'fr'"):

@@ -1,0 +1,59 @@
+"""Sharing the cache between runs that use, fill or prune it at the same time."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from filelock import ReadWriteLock, Timeout
+
+from orthoray.embeddings.source import ExtractingSource
+from orthoray.support.files import cache_root
+from orthoray.support.ownership import by_name, guarded_cache
+from orthoray.support.progress import say
+
+LAYER_FOLDERS = "layer-[0-9][0-9]*"
+
+
+@contextmanager
+def in_use(key: str) -> Iterator[None]:
+    """Keep `prune` away from a model's entries. Any number of runs may do so at once."""
+    with _lease(key) as lease, lease.read_lock():
+        yield
+
+
+@contextmanager
+def unless_in_use(key: str) -> Iterator[bool]:
+    """Yield whether no run is using a model. If so, none can start to during the block."""
+    with _lease(key) as lease:
+        try:
+            lease.acquire_write(timeout=0)
+        except Timeout:
+            is_free = False
+        else:
+            is_free = True
+        yield is_free
+
+
+def _lease(key: str) -> closing[ReadWriteLock]:
+    path = cache_root() / "locks" / f"{key}.lease"
+    guarded_cache().check(path, by_name)
+    return closing(ReadWriteLock(path, is_singleton=False))
+
+
+@contextmanager
+def extraction_lock(models: Iterable[ExtractingSource]) -> Iterator[None]:
+    """Hold the lock on extracting with the network that these models share.
+
+    One run at a time extracts with a network, so that no shard is made twice.
+    """
+    first, *others = models
+    lock = guarded_cache().lock(cache_root() / "locks" / f"{first.network_key}.extraction")
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock.acquire(timeout=0))
+        except Timeout:
+            say(f"Waiting for another run that is extracting with {first.label}.")
+            held.enter_context(lock)
+        for model in (first, *others):
+            for layer in model.folder.glob(f"*/{LAYER_FOLDERS}"):
+                guarded_cache().remove_partial(layer)
+        yield
