@@ -49,9 +49,13 @@ def prune(
 
     if older_than is None and model is None and not everything:
         raise InputError("say what to prune: --older-than DAYS, --model NAME or --all")
+    in_use = set()
     for entry in housekeeping.list_entries():
         idle_days = (datetime.now() - entry.last_used) / timedelta(days=1)
         if idle_days >= (older_than or 0) and model in (None, entry.model):
-            print("Removed" if housekeeping.prune(entry) else "In use, so kept:", entry)
+            # Finding out that a model is in use can take half a minute, so it is done once.
+            if entry.folder.parent in in_use or not housekeeping.prune(entry):
+                in_use.add(entry.folder.parent)
+            print("In use, so kept:" if entry.folder.parent in in_use else "Removed", entry)
     if model is None:
         gold_cache.prune(older_than or 0)

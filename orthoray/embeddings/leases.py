@@ -3,29 +3,33 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from filelock import ReadWriteLock, Timeout
+from filelock import ReadWriteLock, SoftReadWriteLock, Timeout
 
 from orthoray.embeddings.source import ExtractingSource
 from orthoray.support.files import cache_root
+from orthoray.support.locks import LEASE_SECONDS, has_working_flock
 from orthoray.support.ownership import by_name, guarded_cache
 from orthoray.support.progress import say
 
 LAYER_FOLDERS = "layer-[0-9][0-9]*"
+_SECONDS_BETWEEN_TOUCHES = 1.0
 
 
 @contextmanager
 def in_use(key: str) -> Iterator[None]:
     """Keep `prune` away from a model's entries. Any number of runs may do so at once."""
-    with _lease(key) as lease, lease.read_lock():
+    with closing(_lease(key)) as lease, lease.read_lock():
         yield
 
 
 @contextmanager
 def unless_in_use(key: str) -> Iterator[bool]:
     """Yield whether no run is using a model. If so, none can start to during the block."""
-    with _lease(key) as lease:
+    # Without the system's locks, only a silence of some time shows that a run is dead.
+    patience = 0 if _has_locks() else 1.2 * LEASE_SECONDS
+    with closing(_lease(key)) as lease:
         try:
-            lease.acquire_write(timeout=0)
+            lease.acquire_write(timeout=patience)
         except Timeout:
             is_free = False
         else:
@@ -33,10 +37,26 @@ def unless_in_use(key: str) -> Iterator[bool]:
         yield is_free
 
 
-def _lease(key: str) -> closing[ReadWriteLock]:
+def _lease(key: str) -> ReadWriteLock | SoftReadWriteLock:
+    """Return the lock that a model's runs share, and that pruning takes alone."""
     path = cache_root() / "locks" / f"{key}.lease"
     guarded_cache().check(path, by_name)
-    return closing(ReadWriteLock(path, is_singleton=False))
+    if _has_locks():
+        return ReadWriteLock(path, is_singleton=False)
+    return SoftReadWriteLock(
+        path,
+        is_singleton=False,
+        heartbeat_interval=_SECONDS_BETWEEN_TOUCHES,
+        stale_threshold=LEASE_SECONDS,
+    )
+
+
+def _has_locks() -> bool:
+    # This is not tried on a lease, since closing any handle of its file would release it.
+    path = cache_root() / "locks" / "test-of-flock"
+    guarded_cache().check(path, by_name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return has_working_flock(path)
 
 
 @contextmanager

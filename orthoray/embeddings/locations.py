@@ -2,11 +2,7 @@
 
 from pathlib import Path
 
-from orthoray.support.files import cache_root
-
-
-def read_only_cache():  # noqa: ANN201
-    return None
+from orthoray.support.files import cache_root, read_only_cache
 
 
 def model_folder(key: str) -> Path:

@@ -7,8 +7,6 @@ from functools import lru_cache
 from importlib.metadata import version
 from typing import Any
 
-import psutil
-
 from orthoray.corpus.treebank import Treebank
 from orthoray.embeddings import leases
 from orthoray.embeddings.alignment import Aligner, Words
@@ -22,6 +20,7 @@ from orthoray.embeddings.model_card import ModelCard, fullest_card, measured_car
 from orthoray.embeddings.options import ModelOptions
 from orthoray.embeddings.source import ExtractingSource, Fingerprint, ModelShape
 from orthoray.embeddings.traits import Traits
+from orthoray.support.allocation import free_memory
 from orthoray.support.errors import InputError
 from orthoray.support.files import digest, size_text, slug
 from orthoray.support.ownership import by_name, guarded_cache
@@ -172,7 +171,7 @@ class CachedModel(ExtractingSource):
 
     @property
     def fits_here(self) -> bool:  # type: ignore[override]
-        return bool(self.bytes <= psutil.virtual_memory().available / 2)
+        return self.bytes <= free_memory().bytes / 2
 
     def bytes_to_download(self) -> int:
         return self.checkpoint.bytes_to_fetch()

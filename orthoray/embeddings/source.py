@@ -294,6 +294,7 @@ class Shard(ABC):
     input_key: Hashable
     """Shards of splits with equal keys give one network the same input, number by number."""
     number: int
+    """Its position among the split's shards, from 0."""
     bytes: int
     """The size of its vectors in the cache."""
     flops: float

@@ -8,16 +8,22 @@ from itertools import groupby
 from typing import Any
 
 import ray
+import torch
 
 from orthoray.embeddings.leases import extraction_lock
 from orthoray.embeddings.passes import ForwardPass, forward_passes, reading_of
-from orthoray.embeddings.source import ExtractingSource
+from orthoray.embeddings.source import ExtractingSource, VectorSource
 from orthoray.plan.costs import CostEstimate
+from orthoray.plan.execution import Execution
 from orthoray.plan.stacking import even_parts
+from orthoray.support.allocation import free_memory, may_use_gpus
 from orthoray.support.errors import InputError, RunError
+from orthoray.support.files import size_text
 from orthoray.support.progress import bar
+from orthoray.sweep.cluster.connection import connect, ray_is_running
 from orthoray.sweep.extraction_tasks import ModelFiles, extract_task, traits_task
 from orthoray.sweep.file_server import file_server
+from orthoray.sweep.gpu_workers import Handler
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder, failure_of
 
@@ -55,17 +61,45 @@ def _check_ready(models: list[ExtractingSource]) -> None:
             )
 
 
-def inspect_on_a_worker(
-    model: ExtractingSource, costs: CostEstimate, own_ray: bool
-) -> ExtractingSource:
-    """Do as `model.inspect` does, for a model that is too large for the driver."""
+def try_on_a_worker(source: VectorSource, execution: Execution) -> VectorSource:
+    """Do as `source.tried` does, for a model that is too large for the driver."""
+    model = source.runnable().with_stored_traits()
+    if model.is_ready:
+        return model
+    _check_local_memory(model, execution)
     outcomes: list[Any] = []
-    pool = Pool(costs.execution, own_ray, costs.gpu, when_idle=lambda: None)
-    with closing(pool), _published(model, own_ray) as files:
+    with (
+        connect(execution) as is_local,
+        closing(Pool(execution, is_local)) as pool,
+        _published(model, is_local) as files,
+    ):
         pool.check_fits(model)
-        pool.submit(outcomes.append, traits_task, files, whole_gpus=model.gpus)
+        _submit(pool, model, outcomes.append, traits_task, files, name=f"try {model.label}")
         pool.drain()
     return model.with_traits(_unless_failed(outcomes.pop(), model))
+
+
+def inspect_on_a_worker(model, costs, _):  # noqa: ANN001, ANN201
+    return try_on_a_worker(model, costs.execution)
+
+
+def _check_local_memory(model: ExtractingSource, execution: Execution) -> None:
+    """Raise InputError if the weights would have to go into this machine's memory, and cannot."""
+    if execution.cluster is not None or ray_is_running():
+        return
+    if execution.device != "cpu" and may_use_gpus() and torch.cuda.is_available():
+        return
+    if model.bytes > (free := free_memory().bytes):
+        raise InputError(
+            f"{model.label} takes {size_text(model.bytes)} of memory, and {size_text(free)} is "
+            f"free; {model.memory_advice}use GPUs or a larger machine"
+        )
+
+
+def _submit(pool: Pool, model: ExtractingSource, handle: Handler, *call: Any, name: str) -> None:
+    """Submit a task and its arguments, with the GPUs and the memory that the model takes."""
+    copied_bytes = 0 if model.is_shared else model.bytes
+    pool.submit(handle, *call, name=name, whole_gpus=model.gpus, weight_bytes=copied_bytes)
 
 
 def first_model(costs: CostEstimate) -> ModelFiles | None:
@@ -77,13 +111,14 @@ def _extract(
     model: ExtractingSource, passes: list[ForwardPass], pool: Pool, recorder: Recorder, title: str
 ) -> None:
     progress = bar(title, len(passes), sum(forward.flops for forward in passes))
-    with _published(model, pool.own_ray) as files, progress as advance:
-        for group in _groups(passes, pool.on_gpus()):
+    with _published(model, pool.is_local) as files, progress as advance:
+        groups = list(_groups(passes, pool.on_gpus()))
+        for number, group in enumerate(groups, 1):
             pool.collect_until(pool.has_room)
             pieces = [forward.shards[0].pieces() for forward in group]
             store = partial(_store, group, recorder, advance)
-            readings = group[0].readings
-            pool.submit(store, extract_task, files, pieces, readings, whole_gpus=model.gpus)
+            name = f"extract with {model.label}: part {number} of {len(groups)}"
+            _submit(pool, model, store, extract_task, files, pieces, group[0].readings, name=name)
         pool.drain()
 
 
@@ -118,9 +153,9 @@ def _unless_failed(outcome: Any, model: ExtractingSource) -> Any:
 
 
 @contextmanager
-def _published(model: ExtractingSource, own_ray: bool) -> Iterator[ModelFiles]:
+def _published(model: ExtractingSource, is_local: bool) -> Iterator[ModelFiles]:
     """Yield the model's files in a form that any node can load, with no hub, token or mount."""
-    if own_ray:
+    if is_local:
         yield _files_of(model)
         return
     with file_server(model.checkpoint.files()) as server:

@@ -43,6 +43,16 @@ class ModelFiles:
             return Extractor(Path(folder), devices[0], self.options, placement)
 
 
+def warm_up_task(setup: Setup, model: ModelFiles | None) -> None:
+    """Import the libraries, and load the model if one is given.
+
+    Nobody asks for the result: an error comes again in the task that needs what failed.
+    """
+    devices = setup.devices()
+    if model is not None:
+        model.extractor(devices)
+
+
 def traits_task(setup: Setup, model: ModelFiles) -> Traits:
     return model.extractor(setup.devices()).examine()
 

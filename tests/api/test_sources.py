@@ -50,7 +50,7 @@ def test_a_job_runs_on_a_plugins_source_and_its_probe_scores_a_file(
     rho = tested.set_index("layer")["mean"]
     assert rho[1] > 0.95
     assert abs(rho[0]) < 0.5
-    assert "ruler" in (results.folder / "report.html").read_text()
+    assert set(results.summary["model"]) == {"ruler"}
 
     [folder] = results.find(layer=1)
     assert orthoray.Probe.load(folder).width == 6

@@ -71,7 +71,11 @@ def test_a_model_is_named_by_content_not_place(models, tmp_path):
     assert find_checkpoint(str(copy)).key != find_checkpoint(str(models["bert"])).key
 
 
-def test_listing_and_pruning(filled, cli):
+@pytest.mark.parametrize("has_flock", [True, False])
+def test_listing_and_pruning(filled, cli, has_flock, monkeypatch):
+    monkeypatch.setattr("orthoray.embeddings.leases.has_working_flock", lambda _: has_flock)
+    monkeypatch.setattr("orthoray.embeddings.leases._SECONDS_BETWEEN_TOUCHES", 0.05)
+    monkeypatch.setattr("orthoray.embeddings.leases.LEASE_SECONDS", 0.5)
     entry = filled[0]
     assert "41 sentences, layers 1,2" in cli("cache")[1]
     assert cli("cache", "prune")[0] == 2
