@@ -1,7 +1,8 @@
 """Sharing the cache between runs that use, fill or prune it at the same time."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from filelock import ReadWriteLock, SoftReadWriteLock, Timeout
 
@@ -18,7 +19,11 @@ _SECONDS_BETWEEN_TOUCHES = 1.0
 @contextmanager
 def in_use(key: str) -> Iterator[None]:
     """Keep `prune` away from a model's entries. Any number of runs may do so at once."""
-    with closing(_lease(key)) as lease, lease.read_lock():
+    with ExitStack() as held:
+        # Where the lease is another user's, the run goes on: what is pruned is extracted again.
+        with suppress(PermissionError, sqlite3.OperationalError):
+            lease = held.enter_context(closing(_lease(key)))
+            held.enter_context(lease.read_lock())
         yield
 
 
@@ -42,6 +47,8 @@ def _lease(key: str) -> ReadWriteLock | SoftReadWriteLock:
     path = cache_root() / "locks" / f"{key}.lease"
     guarded_cache().check(path, by_name)
     if _has_locks():
+        if not path.exists():
+            path.touch()  # filelock would make it private, and a group may share a cache.
         return ReadWriteLock(path, is_singleton=False)
     return SoftReadWriteLock(
         path,

@@ -23,7 +23,6 @@ from orthoray.support.progress import bar
 from orthoray.sweep.cluster.connection import connect, ray_is_running
 from orthoray.sweep.extraction_tasks import ModelFiles, extract_task, traits_task
 from orthoray.sweep.file_server import file_server
-from orthoray.sweep.gpu_workers import Handler
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder, failure_of
 
@@ -96,7 +95,9 @@ def _check_local_memory(model: ExtractingSource, execution: Execution) -> None:
         )
 
 
-def _submit(pool: Pool, model: ExtractingSource, handle: Handler, *call: Any, name: str) -> None:
+def _submit(
+    pool: Pool, model: ExtractingSource, handle: Callable[[Any], None], *call: Any, name: str
+) -> None:
     """Submit a task and its arguments, with the GPUs and the memory that the model takes."""
     copied_bytes = 0 if model.is_shared else model.bytes
     pool.submit(handle, *call, name=name, whole_gpus=model.gpus, weight_bytes=copied_bytes)
