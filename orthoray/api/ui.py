@@ -11,12 +11,13 @@ from contextlib import suppress
 
 import psutil
 
-from orthoray.api.publishing import publish, runs_page, tracking_server
+from orthoray.api.publishing import publish, runs_page
 from orthoray.output.folder import OutputFolder
-from orthoray.support.credentials import masked, masked_addresses
+from orthoray.support.credentials import masked
 from orthoray.support.errors import InputError, RunError
 from orthoray.support.ownership import by_name
 from orthoray.tracking.database import database_of, uri_of
+from orthoray.tracking.destination import directions, tracking_server
 from orthoray.tracking.settings import mlflow_settings
 
 _HOST = "127.0.0.1"
@@ -29,8 +30,8 @@ _QUIET = {
 
 
 def _listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((_HOST, port)) == 0
+    with socket.socket() as connection:
+        return connection.connect_ex((_HOST, port)) == 0
 
 
 def _server_command(folder: OutputFolder, port: int) -> list[str]:
@@ -50,8 +51,7 @@ def serve(folder: OutputFolder, port: int, browser: bool) -> None:
     if (page := runs_page(folder)) is None:
         raise RunError("MLflow does not hold these results; see the message above")
     if server := tracking_server():
-        address = masked_addresses(server).rstrip("/")
-        print(f"MLFLOW_TRACKING_URI is set, so the runs are at {address}{page}")
+        print(directions(server, page))
         return
     if _listening(port):
         raise InputError(f"--port: {port} is in use; pick another")

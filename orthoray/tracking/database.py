@@ -1,4 +1,4 @@
-"""An output folder's own MLflow database. It may hold a user's runs, so it is never thrown away."""
+"""The MLflow database in an output folder. It may hold a user's runs, so it is never removed."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -71,7 +71,7 @@ def empty_database() -> bytes:
         with TemporaryDirectory(prefix="orthoray-mlflow-") as scratch:
             MlflowClient(uri_of(Path(scratch, DATABASE))).search_experiments()
             content = Path(scratch, DATABASE).read_bytes()
-        with suppress(InputError):  # With a user's file in its place, only time is lost.
+        with suppress(InputError):  # If a user's file has that name, only time is lost.
             cache.write(cached, content, lambda path: _is_sqlite(path) and not _has_runs(path))
     return content
 
@@ -81,7 +81,7 @@ def _cached_database() -> Path:
 
 
 def _replace_by_current_copy(folder: OutputFolder, database: Path) -> None:
-    """Migrate a copy of the database to this MLflow's schema, and put that in its place.
+    """Migrate a copy of the database to this MLflow's schema, and replace the database by it.
 
     A kill leaves the old one whole. Another folder that has a hard link to it keeps it as it was.
     """

@@ -1,4 +1,4 @@
-"""Mirroring an output folder in MLflow: a parent run per cell, a child per seed, and the report.
+"""Bringing MLflow up to date with an output folder.
 
 Every run carries its key and, written last, a digest of its content. A run whose digest is absent
 or differs is replaced, so mirroring again, or after a crash, never leaves a duplicate. On a server
@@ -6,173 +6,138 @@ a run also carries the folder's identity, and one without it is never touched.
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator
-from importlib import import_module
-from itertools import starmap
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from orthoray.output.folder import ARTIFACTS, OutputFolder
+from orthoray.output.job_file import stored_job_file
 from orthoray.report.table import Table
 from orthoray.results.analysis import Analysis
-from orthoray.results.results import CELL, MEASURE
 from orthoray.support.files import digest, file_digest
-from orthoray.tracking.database import empty_database, prepared_database, uri_of
+from orthoray.tracking.database import prepared_database, uri_of
+from orthoray.tracking.destination import experiment_name
 from orthoray.tracking.experiments import FOLDER, database_experiment, server_experiment
+from orthoray.tracking.runs import LEVEL, ORDER, CellRuns, NewRun, cell_runs, failed_runs
 from orthoray.tracking.settings import mlflow_settings
+from orthoray.tracking.views import cells_view, seeds_view
 
-with (
-    mlflow_settings()
-):  # MLflow decides on telemetry, and sets up its loggers, when it is imported.
+# MLflow decides on telemetry, and sets up its loggers, when it is imported.
+with mlflow_settings():
     from mlflow import MlflowClient
 
     from orthoray.tracking import run_stores
-    from orthoray.tracking.run_stores import DIGEST, KEY, PARENT, NewRun, StoredRun
+    from orthoray.tracking.run_stores import DIGEST, KEY, PARENT, StoredRun
 
-_VIEW = "cells"
-_STATISTICS = "mean", "std", "n", "ci_low", "ci_high", "sentences", "baseline"
-_SHORT = {"mean": "", "ci_low": "lo.", "ci_high": "hi.", "std": "sd."}
-
-
-def metric_name(objective: str, split: str, metric: str) -> str:
-    return ".".join(part for part in (objective, split, metric) if part)
-
-
-def _short_name(objective: str, statistic: str) -> str:
-    """Return a name for an objective's main score. The UI cuts long names at their end."""
-    return f"{_SHORT[statistic]}{objective}"
-
-
-def preload() -> None:
-    """Do what a first mirror would have to wait for."""
-    empty_database()
-    import_module("mlflow.store.tracking.sqlalchemy_store")
-
-
-def _rows(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[tuple[Any, ...], str, Any]]:
-    """Yield each row's cell, its metric's name, and its values in `columns`."""
-    cells, measures, values = (
-        zip(*(frame[name].tolist() for name in names), strict=True)
-        for names in (CELL, MEASURE, columns)
-    )
-    return zip(cells, starmap(metric_name, measures), values, strict=True)
-
-
-def _cell_runs(analysis: Analysis) -> Iterator[tuple[NewRun, list[NewRun]]]:
-    """Yield each cell's run, with those of its seeds."""
-    statistics: dict[tuple[Any, ...], dict[str, float]] = defaultdict(dict)
-    variants, analysis = {}, analysis.as_stored()
-    for cell, name, (variant, main, *values) in _rows(
-        analysis.summary, "variant", "main", *_STATISTICS
-    ):
-        variants[cell] = variant
-        found = {key: float(v) for key, v in zip(_STATISTICS, values, strict=True) if pd.notna(v)}
-        statistics[cell] |= {f"{name}.{key}": value for key, value in found.items()}
-        objective, _, measure = name.partition(".")
-        if main and measure.startswith("train." if objective in analysis.controls else "test."):
-            statistics[cell] |= {_short_name(objective, k): found[k] for k in _SHORT if k in found}
-    trials: dict[tuple[Any, ...], dict[tuple[str, int], dict[str, float]]] = defaultdict(dict)
-    for cell, name, (trial, seed, value) in _rows(analysis.seeds, "trial", "seed", "value"):
-        trials[cell].setdefault((trial, seed), {})[name] = value
-
-    for cell, seeds in trials.items():
-        params = {key: str(value) for key, value in zip(CELL, cell, strict=True)}
-        if "models" not in (job := analysis.results.job)["job"]:
-            params["model"] = job["model"]["name"]
-        place = "" if params["treebank"] == params["trained_on"] else f" on {params['treebank']}"
-        subject = params["objectives"] if params["objectives"].count("+") < 2 else ""
-        name = " ".join(filter(None, [variants[cell], subject, f"L{params['layer']}"]))
-        metrics = {"n": float(len(seeds))} | statistics[cell]
-        children = [
-            NewRun(
-                trial + place,
-                trial + place,
-                params | {"seed": str(seed)},
-                values,
-                {"orthoray.level": "seed"},
-            )
-            for (trial, seed), values in seeds.items()
-        ]
-        yield NewRun(digest(params), name, params, metrics, {"orthoray.level": "cell"}), children
+_REPORT = "report"
+_NOTE = "mlflow.note.content"
+_CLASSIC_UI = "workflowType=machine_learning"
+"""Without this in its address, the UI opens on its pages for generative models."""
 
 
 class Mirror:
+    """An output folder's experiment, on a server or in the folder's database."""
+
     def __init__(self, analysis: Analysis, server: str | None) -> None:
         self._analysis = analysis
-        self._folder = folder = OutputFolder(analysis.results.folder)
+        self._folder = OutputFolder(analysis.results.folder)
         self._is_on_server = server is not None
         self._store: run_stores.ServerStore | run_stores.DatabaseStore
-        identity = folder.identity()
+        path = self._folder.path
+        identity = self._folder.identity()
+        name = experiment_name()
         if server is not None:
             self._owner = {FOLDER: identity}
-            self._client = client = MlflowClient(server)
-            self.experiment = server_experiment(client, folder.path, identity)
-            self._store = run_stores.ServerStore(client, self.experiment, self._owner)
+            self._client = MlflowClient(server)
+            self._experiment = server_experiment(self._client, path, identity, name)
+            self._store = run_stores.ServerStore(self._client, self._experiment, self._owner)
         else:
             # MLflow shares one engine among the clients of a URI, and the caller's may pool.
-            uri = f"{uri_of(prepared_database(folder))}?timeout=20"
-            self._owner = {}  # The database moves with the folder, and a copy has its own.
-            self._client = client = MlflowClient(uri)
-            self.experiment = database_experiment(client, uri, folder.path, identity)
-            self._store = run_stores.DatabaseStore(client, self.experiment, uri)
+            uri = f"{uri_of(prepared_database(self._folder))}?timeout=20"
+            self._owner = {}  # The database moves with the folder, and a copy has another.
+            self._client = MlflowClient(uri)
+            self._experiment = database_experiment(self._client, uri, path, identity, name)
+            self._store = run_stores.DatabaseStore(self._client, self._experiment, uri)
+        # An experiment that the user has named may hold other folders and other people's work.
+        self._is_shared = self._is_on_server and name is not None
+        self._view_suffix = f"-{identity}" if self._is_shared else ""
         self._existing: dict[str, StoredRun] = {}
         for run in list(self._store.runs()):
             if self._existing.setdefault(run.key, run) is not run:
                 self._client.delete_run(run.id)
 
     def sync(self, tables: list[Table], files: list[Path], new_report: bool = False) -> None:
-        """Bring the runs up to date. `new_report` replaces the report's even if it seems to be."""
-        if new_report and "report" in self._existing:
-            self._client.delete_run(self._existing.pop("report").id)
-        for cell, seeds in _cell_runs(self._analysis):
-            parent = self._put(cell)
-            for seed in seeds:
-                self._put(seed._replace(tags=seed.tags | {PARENT: parent}))
+        """Bring the runs up to date.
+
+        With `new_report`, the report's run is replaced even if it seems to be up to date.
+        """
+        if new_report and _REPORT in self._existing:
+            self._client.delete_run(self._existing.pop(_REPORT).id)
+        cells = cell_runs(self._analysis)
+        for runs in cells:
+            parent = self._put(runs.cell)
+            for seed in runs.seeds:
+                self._put(seed, parent)
+        for run in failed_runs(self._analysis):
+            self._put(run)
         self._store.flush()
-        self._sync_report(tables, files)
-        self._save_view()
+        report = self._put_report(tables, list(dict.fromkeys([*files, *self._job_files()])))
+        self._save_views(cells)
+        self._save_links(report, tables)
         for stale in self._existing.values():
             self._client.delete_run(stale.id)
         if not self._is_on_server:
             # MLflow keeps each database's engine for good, with a megabyte of compiled queries.
             self._client._tracking_client.store.engine.clear_compiled_cache()
 
-    def _sync_report(self, tables: list[Table], files: list[Path]) -> None:
-        folder = self._analysis.results.folder
-        content = digest([file_digest(path) for path in files])
-        if (run := self._current("report", content)) is None:
-            run = self._new_report_run()
-            for path in files:
-                inside = path.parent.relative_to(folder).name
-                self._client.log_artifact(run, str(path), inside or None)
-            for table in tables:
-                rows = [
-                    [
-                        row,
-                        *(
-                            f"{c.text} ({c.note})".replace("\n", " ") if c.note else c.text
-                            for c in cells
-                        ),
-                    ]
-                    for row, cells in table.grid.items()
-                ]
-                frame = pd.DataFrame(rows, columns=["row", *table.columns], dtype=object)
-                self._client.log_table(run, frame, f"tables/{table.name}.json")
-            self._client.set_tag(run, DIGEST, content)
-            self._client.set_terminated(run)
-        place = f"#/experiments/{self.experiment}/runs/{run}/artifacts"
-        pages = {"All tables and figures": "report.html", "Best layers": "tables/best_layers.json"}
-        view = "workflowType=machine_learning"
-        links = " · ".join(f"[{title}]({place}/{path}?{view})" for title, path in pages.items())
-        self._client.set_experiment_tag(self.experiment, "mlflow.note.content", links)
+    def runs_page(self) -> str:
+        """Return the address of the table of cells, from the root of the UI."""
+        return f"/{self._view_address('cells')}"
+
+    def _put(self, run: NewRun, parent: str | None = None) -> str:
+        """Store the run unless it is up to date, and return its ID."""
+        stored = self._current(run.key, run.content_digest)
+        if stored is None:
+            return self._store.add(run, parent)
+        if stored.parent != parent:
+            self._client.set_tag(stored.id, PARENT, parent)
+        return stored.id
+
+    def _current(self, key: str, content_digest: str) -> StoredRun | None:
+        """Return the stored run of this key if it is up to date. One that is not is deleted."""
+        run = self._existing.pop(key, None)
+        if run is None or (run.digest == content_digest and run.has_ended):
+            return run
+        self._client.delete_run(run.id)
+        return None
+
+    def _job_files(self) -> list[Path]:
+        """Return summary.csv, and the job file that orthoray wrote. A user's is never uploaded."""
+        job_file = stored_job_file(self._folder)
+        return [self._folder.path / "summary.csv", *([job_file] if job_file else [])]
+
+    def _put_report(self, tables: list[Table], files: list[Path]) -> str:
+        """Store the run that holds the report's files and tables, and return its ID."""
+        content_digest = digest([file_digest(path) for path in files])
+        if (stored := self._current(_REPORT, content_digest)) is not None:
+            return stored.id
+        run_id = self._new_report_run()
+        for path in files:
+            subfolder = "/".join(path.parent.relative_to(self._folder.path).parts)
+            self._client.log_artifact(run_id, str(path), subfolder or None)
+        for table in tables:
+            self._client.log_table(run_id, _as_frame(table), f"tables/{table.name}.json")
+        self._client.set_tag(run_id, DIGEST, content_digest)
+        self._client.set_terminated(run_id)
+        return run_id
 
     def _new_report_run(self) -> str:
-        tags = {"orthoray.level": "report", KEY: "report"} | self._owner
+        versions = self._analysis.results.job["versions"]
+        tags = {LEVEL: _REPORT, KEY: _REPORT, ORDER: "0"} | self._owner
+        tags |= {f"version.{name}": version for name, version in versions.items() if version}
         name = "Report: tables and figures"
-        run_id = str(self._client.create_run(self.experiment, tags=tags, run_name=name).info.run_id)
+        run = self._client.create_run(self._experiment, tags=tags, run_name=name)
+        run_id = str(run.info.run_id)
         if not self._is_on_server:
             # MLflow writes wherever the database says, and that may have come from a colleague.
             artifacts = self._folder.path / ARTIFACTS / run_id / "artifacts"
@@ -181,39 +146,45 @@ class Mirror:
                 raise ValueError("the database puts artifacts outside the folder; move it away")
         return run_id
 
-    def _put(self, run: NewRun) -> str:
-        content, before = digest([run.name, run.params, run.metrics]), self._existing.get(run.key)
-        if (current := self._current(run.key, content)) is None:
-            return self._store.add(run, content)
-        if before is not None and before.parent != run.tags.get(PARENT):
-            self._client.set_tag(current, PARENT, run.tags[PARENT])
-        return current
+    def _save_views(self, cells: list[CellRuns]) -> None:
+        """Save the views. An address can hold a filter, but only a saved view has columns."""
+        of_folder = "".join(f" and tags.`{key}` = '{value}'" for key, value in self._owner.items())
+        of_folder = of_folder if self._is_shared else ""
+        views = {
+            "cells": cells_view(cells, bool(self._analysis.results.failed), of_folder),
+            "seeds": seeds_view(of_folder),
+        }
+        for name, view in views.items():
+            tag = f"mlflow.sharedViewState.{name}{self._view_suffix}"
+            self._client.set_experiment_tag(self._experiment, tag, json.dumps(view))
 
-    def _current(self, key: str, content: str) -> str | None:
-        """Return the ID of the run that is up to date. One that is not is deleted."""
-        if (run := self._existing.pop(key, None)) is None:
-            return None
-        if run.digest == content and run.finished:
-            return run.id
-        self._client.delete_run(run.id)
-        return None
+    def _view_address(self, view: str) -> str:
+        query = f"{_CLASSIC_UI}&viewStateShareKey={view}{self._view_suffix}"
+        return f"#/experiments/{self._experiment}/runs?{query}"
 
-    def _save_view(self) -> None:
-        """Save the view that the UI opens on.
+    def _save_links(self, report: str, tables: list[Table]) -> None:
+        """Put links to the report and the charts above the table, or else on the report's run."""
+        artifacts = f"#/experiments/{self._experiment}/runs/{report}/artifacts"
+        links = {"All tables and figures": f"{artifacts}/report.html?{_CLASSIC_UI}"}
+        titles = {"best_layers": "Best layers", "searches": "λ searches"}
+        for table in tables:
+            if table.name in titles:
+                links[titles[table.name]] = f"{artifacts}/tables/{table.name}.json?{_CLASSIC_UI}"
+        links["Charts"] = f"{self._view_address('cells')}&compareRunsMode=CHART"
+        links["Training curves"] = f"{self._view_address('seeds')}&compareRunsMode=CHART"
+        note = " · ".join(f"[{title}]({address})" for title, address in links.items())
+        if self._is_shared:
+            self._client.set_tag(report, _NOTE, note)
+        else:
+            self._client.set_experiment_tag(self._experiment, _NOTE, note)
 
-        The table of cells. An address can hold a filter, but only a saved view has columns.
-        """
-        analysis = self._analysis
-        metrics = ["n", *(_short_name(name, key) for name in analysis.objectives for key in _SHORT)]
-        params = ["layer", *["model", "treebank"] * analysis.compares]
-        columns = [f"metrics.`{name}`" for name in metrics] + [
-            f"params.`{name}`" for name in params
-        ]
-        view = {"searchFilter": "tags.`orthoray.level` != 'seed'", "selectedColumns": columns}
-        tag = f"mlflow.sharedViewState.{_VIEW}"
-        self._client.set_experiment_tag(self.experiment, tag, json.dumps(view))
 
-    def runs_page(self) -> str:
-        """Return the UI's address for the table of cells, from its root."""
-        query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"
-        return f"/#/experiments/{self.experiment}/runs?{query}"
+def _as_frame(table: Table) -> pd.DataFrame:
+    """Return a table as MLflow's table view shows it."""
+    rows = []
+    for row_label, cells in table.grid.items():
+        texts = [f"{cell.text} ({cell.note})" if cell.note else cell.text for cell in cells]
+        rows.append([row_label, *(text.replace("\n", " ") for text in texts)])
+    # The view takes a dot in a column's name for a path into the row, and leaves the column blank.
+    columns = [name.replace(".", "\N{ONE DOT LEADER}") for name in table.columns]
+    return pd.DataFrame(rows, columns=["row", *columns], dtype=object)

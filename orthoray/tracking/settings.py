@@ -17,7 +17,7 @@ _DEFAULTS = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",  # Importing MLflow sets its loggers to this.
 }
 _LOGGERS = ("mlflow", "alembic", "sqlalchemy.engine", "huey")
-"""Those that MLflow configures when it is imported."""
+"""The loggers that MLflow configures when it is imported."""
 
 
 @contextmanager

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -54,13 +55,24 @@ def test_the_mlflow_ui(published, page, score):
             page.goto(ui.stdout.readline().split()[-1])
             grid = page.locator(".ag-root")
             expect(grid).to_contain_text(f"A dep_distance L{score['layer']}")
-            expect(grid).to_contain_text("hi.dep_distance")
-            expect(grid).to_contain_text(str(score["mean"])[:4])
+            row = grid.locator(".ag-row", has_text=f"A dep_distance L{score['layer']}").first
+            index = row.get_attribute("row-index")
+            for column in ("mean", "std", "n"):
+                cell = grid.locator(f'[row-index="{index}"] [col-id="metrics.`{column}`"]')
+                expect(cell).to_have_text(f"{score[column]:.4g}")
+                expect(cell).to_be_in_viewport()
+            for column in ("params.`layer`", "params.`lambda_s`", "metrics.`dims`"):
+                expect(
+                    grid.locator(f'[row-index="{index}"] [col-id="{column}"]')
+                ).to_be_in_viewport()
             with page.context.expect_page() as tab:
                 page.get_by_role("link", name="All tables and figures").click()
             expect(tab.value.frame_locator("iframe").locator("#best_layers")).to_contain_text(
                 mean_and_std(score)
             )
+            page.goto(f"{page.url}&compareRunsMode=CHART")
+            expect(page.locator("body")).to_contain_text(re.compile(r"Scores\s*\([1-8]\)"))
+            expect(page.get_by_text("Model metrics")).to_have_count(0)
         finally:
             ui.terminate()
     assert ui.returncode == 0

@@ -21,7 +21,7 @@ from orthoray.report.table import Table
 from orthoray.report.tables import all_tables, best_layers
 from orthoray.results.analysis import Analysis, p_value
 from orthoray.results.results import collect
-from orthoray.tracking.mirror import metric_name
+from orthoray.tracking.runs import metric_name
 from tests.helpers import mlflow_runs
 
 

@@ -1,5 +1,6 @@
 """Nobody's MLflow runs are lost, in a folder's own database or on a shared server."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -94,6 +95,41 @@ def test_a_moved_folder_keeps_its_runs_and_a_copy_gets_its_own(study, cache, cli
 
     assert cli("run", study.job, "--out", moved, "probes=[dep_distance]")[0] == 0
     assert active_runs(client) & (runs | of_copy | {foreign}) == of_copy | {foreign}
+
+
+def test_two_folders_share_a_named_experiment_with_other_peoples_work(
+    study, cache, client, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/me/probes")
+    experiment = client.create_experiment("/Users/me/probes", tags={"mlflow.note.content": "ours"})
+    theirs = client.create_run(experiment).info.run_id
+    pages = []
+    for name in ("first", "second"):
+        folder = shutil.copytree(study.trained, tmp_path / name)
+        assert cli("run", study.job, "--out", folder, *SMALL)[0] == 0
+        pages.append(cli("ui", folder)[1])
+    runs = {run.info.run_id for run in client.search_runs([experiment])}
+    assert (len(runs), theirs in runs) == (2 * RUNS_OF_SMALL + 1, True)
+    tags = client.get_experiment(experiment).tags
+    assert tags["mlflow.note.content"] == "ours"
+    for page in pages:
+        view = json.loads(tags["mlflow.sharedViewState." + page.split("=")[-1].strip()])
+        assert len(client.search_runs([experiment], view["searchFilter"])) == RUNS_OF_SMALL - 1
+
+
+def test_the_folders_experiment_takes_the_name_that_is_asked_for(out, cli, monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "probes")
+    assert cli("report", out)[::2] == (0, "")
+    client = MlflowClient(database_uri(out))
+    assert client.search_runs([client.get_experiment_by_name("probes").experiment_id])
+
+
+def test_the_advice_for_a_folder_of_plain_files_can_be_followed(out, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "mlruns").as_uri())
+    status, _, error = cli("report", out)
+    assert (status, "Unset it" in error, "server" in error.split("are safe")[1]) == (0, True, False)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    assert cli("report", out)[::2] == (0, "")
 
 
 def add_a_run(folder):
