@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from orthoray.api.tensors import score as score
     from orthoray.corpus.formats import register_reader as register_reader
     from orthoray.corpus.sentence import Sentence as Sentence
+    from orthoray.embeddings.registry import register_source as register_source
+    from orthoray.embeddings.source import ModelShape as ModelShape
+    from orthoray.embeddings.source import SplitVectors as SplitVectors
+    from orthoray.embeddings.source import VectorSource as VectorSource
     from orthoray.probes.probe import Probe as Probe
     from orthoray.readouts.metrics import Metric as Metric
     from orthoray.readouts.readout import Parameter as Parameter
@@ -49,6 +53,10 @@ _MODULE_OF = {
     "register_readout": "readouts.registry",
     "InputError": "support.errors",
     "RunError": "support.errors",
+    "VectorSource": "embeddings.source",
+    "SplitVectors": "embeddings.source",
+    "ModelShape": "embeddings.source",
+    "register_source": "embeddings.registry",
 }
 __all__ = list(_MODULE_OF)
 

@@ -16,7 +16,7 @@ from orthoray.sweep.cluster.local_ray import private_home, quiet
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # Before any test file imports MLflow.
-gc.set_threshold(50_000)  # As the command line has it.
+gc.set_threshold(50_000)  # The libraries make a million objects in each process, and no garbage.
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -142,7 +142,6 @@ def train(cluster):
     def train(*arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(running, "publish", lambda out: SimpleNamespace(results=collect(out)))
-            patch.setattr(running, "preload", lambda: None)
             return running.run(*arguments, **options)
 
     return train

@@ -1,7 +1,5 @@
 """The command line. Commands import what they need, so that `--help` answers at once."""
 
-import atexit
-import gc
 import io
 import signal
 import sys
@@ -9,7 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from orthoray.cli import cache, check, demo, doctor, erase, parse, report, run, score
+from orthoray.cli import cache, check, demo, doctor, erase, fetch, parse, report, run, score, status
 from orthoray.support.errors import InputError, RunError
 from orthoray.support.version import __version__
 
@@ -20,8 +18,17 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_OF_JOBS = run.run, demo.demo, check.check, report.report, report.ui
-for _command in (*_OF_JOBS, score.score, parse.parse, erase.erase, doctor.doctor):
+_JOB_COMMANDS = (
+    run.run,
+    demo.demo,
+    check.check,
+    fetch.fetch,
+    status.status,
+    report.report,
+    report.ui,
+)
+_PROBE_COMMANDS = score.score, parse.parse, erase.erase
+for _command in (*_JOB_COMMANDS, *_PROBE_COMMANDS, doctor.doctor):
     app.command()(_command)
 app.add_typer(cache.app, name="cache", help="List or prune the cache of word vectors.")
 
@@ -40,8 +47,6 @@ def _end_on_sigterm() -> None:
 
 def main() -> None:
     _end_on_sigterm()
-    gc.set_threshold(50_000)  # Libraries and treebanks make a million objects, and no garbage.
-    atexit.register(gc.freeze)  # Nor does the end of the process have to collect them.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has ρ, or a treebank's words.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from orthoray.embeddings.source import ModelShape
 from orthoray.job import presets
 from orthoray.job.fields import MAX_TRIALS
 from orthoray.job.loading import JobFile
@@ -53,21 +54,19 @@ class Requests(NamedTuple):
         return list(dict.fromkeys([*self.plain, *searched]))
 
 
-def expand(file: JobFile, highest_layers: Mapping[str, int], sizes: Mapping[str, int]) -> Requests:
-    """Return the job's probes, given each model's top layer and each treebank's training size."""
+def expand(file: JobFile, shapes: Mapping[str, ModelShape], sizes: Mapping[str, int]) -> Requests:
+    """Return the job's probes, given each model's layers and each treebank's training size."""
     requests = Requests({}, {}, {})
     count = 0
     used_keys: set[str] = set()
-    for (number, entry), (model, highest) in product(
-        enumerate(file.job.probes), highest_layers.items()
-    ):
+    for (number, entry), (model, shape) in product(enumerate(file.job.probes), shapes.items()):
         kind = presets.KIND_OF.get(entry.preset or "", entry.kind)
         options = entry_options(file, entry, kind)
         used_keys |= options.model_fields_set
-        layers = range(highest + 1) if options.layers == "all" else options.layers
-        if max(layers) > highest:
+        layers = shape.available if options.layers == "all" else options.layers
+        if missing := set(layers).difference(shape.available):
             key = f"probes.{number}.layers" if "layers" in entry.model_fields_set else "layers"
-            raise file.error(key, f"{model} has layers 0-{highest}, not {max(layers)}")
+            raise file.error(key, f"{model} has {shape.available_text}, not {max(missing)}")
         try:
             probes = _groups(entry, kind)
             reaches = sharing(options, kind, sizes)

@@ -15,6 +15,7 @@ _SCHEMA_UNDER: dict[object, type[BaseModel]] = {
     None: Job,
     "<search>": SearchRange,
     "<files>": SplitFiles,
+    "<model>": Model,
 }
 
 

@@ -17,7 +17,7 @@ def apply_override(values: dict[str, Any], override: str) -> KeyPath:
     key_path = tuple(int(part) if part.isdecimal() else part for part in key.split("."))
     if key in _REPLACES:
         values.pop(_REPLACES[key], None)
-    value = text if _is_name(key_path, text) else YamlDocument(text, override).value
+    value = text if _is_plain_text(key_path, text) else YamlDocument(text, override).value
     try:
         _set(values, key_path, value)
     except (LookupError, TypeError):
@@ -31,14 +31,17 @@ def apply_override(values: dict[str, Any], override: str) -> KeyPath:
     return key_path
 
 
-def _is_name(key_path: KeyPath, text: str) -> bool:
-    """Return whether the text names one model or treebank.
+def _is_plain_text(key_path: KeyPath, text: str) -> bool:
+    """Return whether the text is a prefix, or names one model or treebank.
 
-    Such a text is not read as YAML, since a path may hold " #" or ": ".
+    Such a text is not read as YAML, since it may hold " #" or ": ", or end in a space.
     """
-    if key_path[0] in ("model", "treebank"):
+    if key_path[-1] == "prefix":
+        return True
+    if key_path in (("model",), ("treebank",), ("brackets",)):
         return not text.startswith("{")
-    return len(key_path) > 1 and key_path[0] in ("models", "treebanks") and text[:1] not in "{["
+    is_in_an_input = key_path[0] in ("model", "models", "treebank", "treebanks", "brackets")
+    return is_in_an_input and len(key_path) > 1 and text[:1] not in "{["
 
 
 def _set(values: dict[str, Any], key_path: KeyPath, value: object) -> None:

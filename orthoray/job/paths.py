@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from orthoray.corpus.releases import RELEASE
+from orthoray.job.models import anchored_model
 from orthoray.structures import plugins
-from orthoray.support.model_names import is_folder_name
 
 
 def anchor_paths(values: dict[str, Any], start: Path) -> None:
@@ -27,21 +27,17 @@ def anchor_paths(values: dict[str, Any], start: Path) -> None:
     def plugin(name: str) -> str:
         return path(name) if plugins.is_file(name) else name
 
-    def model(item: Any) -> Any:
-        if isinstance(item, dict):
-            return _apply({"model": model, "vectors": partial(map_strings, path)}, item)
-        is_folder = isinstance(item, str) and item and is_folder_name(item, start)
-        return path(item) if is_folder else item
-
+    model = partial(anchored_model, start=start)
     rules: dict[str, Callable[[Any], Any]] = {
         "model": model,
         "models": partial(_map_items, model),
         "treebank": partial(map_strings, treebank),
         "treebanks": partial(map_strings, treebank),
+        "brackets": partial(map_strings, path),
         "wordnets": partial(map_strings, path),
         "plugins": partial(map_strings, plugin),
     }
-    values |= _apply(rules, values)
+    values |= {key: rule(values[key]) for key, rule in rules.items() if key in values}
 
 
 def map_strings(change: Callable[[str], str], value: Any) -> Any:
@@ -56,7 +52,3 @@ def _map_items(change: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, dict):
         return {key: change(item) for key, item in value.items()}
     return list(map(change, value)) if isinstance(value, list) else change(value)
-
-
-def _apply(rules: dict[str, Callable[[Any], Any]], mapping: dict[str, Any]) -> dict[str, Any]:
-    return {key: rules[key](value) if key in rules else value for key, value in mapping.items()}

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from orthoray.embeddings.stored import is_by_treebank
 from orthoray.job.fields import (
     LIST,
     MAX_TRIALS,
@@ -20,21 +21,11 @@ from orthoray.job.fields import (
     one_of,
     tagged,
 )
-from orthoray.job.models import (
-    Dtype,
-    Gpus,
-    Language,
-    Model,
-    Models,
-    Revision,
-    Series,
-    Step,
-    model_name,
-)
+from orthoray.job.models import Model, ModelKeys, Models, OneModel, named_models
 from orthoray.job.names import Name
 from orthoray.job.presets import PRESETS
 from orthoray.job.series import SeriesPoint, series_points
-from orthoray.job.treebanks import Treebanks, TreebankSource, treebank_name
+from orthoray.job.treebanks import SplitFiles, Treebanks, TreebankSource, treebank_name
 from orthoray.probes import settings
 from orthoray.probes.settings import PAPER_LAMBDA_O, Kind, Norm, Penalty, Solver, Strength
 from orthoray.structures import registry
@@ -43,6 +34,8 @@ from orthoray.support.errors import unknown
 
 FORMAT = 1
 _Strength = Annotated[Strength, BeforeValidator(no_decimal_comma)]
+TreebankPaths = str | dict[str, str | None]
+"""Where a treebank is: one path or release, or a path for each split."""
 Weights = Literal["pretrained", "random"]
 
 
@@ -230,11 +223,13 @@ class ProbeEntry(Options):
         return self
 
 
-class Job(Options):
+class Job(Options, ModelKeys):
     """The top of a job file. It has `model` or `models`, and `treebank` or `treebanks`."""
 
-    model: str | None = Field(
-        default=None, min_length=1, description="A Hugging Face hub name, or a local folder."
+    model: OneModel | None = Field(
+        default=None,
+        description="A Hugging Face hub name, a local folder, or a mapping with the keys of a "
+        "model.",
     )
     models: Models | None = Field(
         default=None,
@@ -250,12 +245,19 @@ class Job(Options):
     treebanks: Treebanks | None = Field(
         default=None, description="Several treebanks, as a list or as `NAME: TREEBANK`."
     )
-    revision: Revision = None
-    dtype: Dtype = "float32"
-    language: Language = None
-    gpus: Gpus = 1
-    series: Series = None
-    step: Step = None
+    brackets: (
+        Annotated[
+            Annotated[TreebankSource, Tag("<one>")]
+            | Annotated[dict[str, TreebankSource], Tag("<map>")],
+            Discriminator(lambda value: "<map>" if is_by_treebank(value) else "<one>"),
+        ]
+        | None
+    ) = Field(
+        default=None,
+        description="The constituency trees of a CoNLL-U treebank's sentences, for the `con_` "
+        "objectives: a folder, a file or `{train: ..., dev: ..., test: ...}`. If the job has "
+        "several treebanks, give these files under each treebank's name.",
+    )
     allow_unknown: bool = Field(
         default=False,
         description="Go on although much of the text is only the unknown piece to a model.",
@@ -313,18 +315,25 @@ class Job(Options):
                 raise ValueError(f"{key}: stands beside {key}s; keep one")
             if not any(given):
                 raise ValueError(f"{key}: is required; add it")
-        if self.models and self.revision:
-            raise ValueError("revision: belongs to one model; write {model: ..., revision: ...}")
-        if self.models and self.step is not None:
-            raise ValueError("step: belongs to one model; write {model: ..., step: ...}")
+        for key in ("revision", "base_revision", "step"):
+            if self.models and getattr(self, key) is not None:
+                raise ValueError(f"{key}: belongs to one model; write {{model: ..., {key}: ...}}")
         series_points(self.named_models)
         self._check_languages()
-        names = self.named_treebanks
-        if isinstance(self.wordnets, str) and len(names) > 1:
-            raise ValueError("wordnets: say whose it is, as in {es: wn-data-spa.tab}")
-        for name in self.named_wordnets.keys() - names:
-            raise ValueError(f"wordnets: {unknown('treebank', name, names)}")
+        self._check_by_treebank("wordnets", "wn-data-spa.tab")
+        self._check_by_treebank("brackets", "data/const")
         return self
+
+    def _check_by_treebank(self, key: str, example: str) -> None:
+        """Check a key that gives something for one treebank, or for several by their names."""
+        given = getattr(self, key)
+        treebanks = self.named_treebanks
+        if isinstance(given, dict):
+            for name in sorted(given.keys() - treebanks):
+                raise ValueError(f"{key}: {unknown('treebank', name, treebanks)}")
+        elif given is not None and len(treebanks) > 1:
+            first = next(iter(treebanks))
+            raise ValueError(f"{key}: say whose it is, as in {{{first}: {example}}}")
 
     def _check_languages(self) -> None:
         treebanks = self.named_treebanks
@@ -346,26 +355,28 @@ class Job(Options):
     @property
     def named_models(self) -> dict[str, Model]:
         """The models by their names in the tables, with what the job sets for all of them."""
-        keys = {"revision", "dtype", "language", "gpus", "series", "step"}
-        shared = self.model_dump(include=keys, exclude_unset=True)
-        models = self.models or {model_name(self.model or ""): Model(model=self.model)}
-        return {
-            name: own.model_copy(
-                update=shared | own.model_dump(include=own.model_fields_set & set(shared))
-            )
-            for name, own in models.items()
-        }
+        return named_models(self.model, self.models, self)
 
     @property
-    def named_treebanks(self) -> dict[str, str | dict[str, str | None]]:
-        found = self.treebanks or {treebank_name(self.treebank): self.treebank or ""}
-        return {
-            name: files if isinstance(files, str) else files.model_dump(exclude_none=True)
-            for name, files in found.items()
-        }
+    def named_treebanks(self) -> dict[str, TreebankPaths]:
+        """The treebanks by their names in the tables."""
+        treebanks = self.treebanks or {treebank_name(self.treebank): self.treebank or ""}
+        return {name: _paths(source) for name, source in treebanks.items()}
+
+    @property
+    def named_brackets(self) -> dict[str, TreebankPaths]:
+        """The bracket files, by the name of their treebank."""
+        if isinstance(self.brackets, dict):
+            return {name: _paths(source) for name, source in self.brackets.items()}
+        return dict.fromkeys(self.named_treebanks, _paths(self.brackets)) if self.brackets else {}
 
     @property
     def named_wordnets(self) -> dict[str, str]:
+        """The wordnets' files, by the name of their treebank."""
         if isinstance(self.wordnets, str):
             return dict.fromkeys(self.named_treebanks, self.wordnets)
         return self.wordnets
+
+
+def _paths(source: str | SplitFiles) -> TreebankPaths:
+    return source if isinstance(source, str) else source.model_dump(exclude_none=True)

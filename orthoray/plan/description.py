@@ -1,6 +1,7 @@
 """A plan in words, for --dry-run and the start of a run."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from orthoray.datasets.dataset import Dataset
 from orthoray.plan.cards import Card, card_to_price, cards_needed
@@ -8,6 +9,7 @@ from orthoray.plan.costs import CostEstimate
 from orthoray.plan.gpu_timing import gpu_estimate
 from orthoray.plan.model_checks import unknown_word_notes
 from orthoray.plan.planning import Plan
+from orthoray.plan.reuse import reuse_notes
 from orthoray.plan.timing import job_seconds
 from orthoray.plan.versions import is_superseded
 from orthoray.structures.lexical import coverage
@@ -17,9 +19,9 @@ from orthoray.support.progress import duration
 
 def input_notes(plan: Plan) -> str:
     """Return what each split is made of, and what to know about each model on it."""
-    several = len(plan.inputs.treebanks) > 1
+    has_several_treebanks = len(plan.inputs.treebanks) > 1
     lines = (
-        f"{dataset.name}: {line}" if several else line
+        f"{dataset.name}: {line}" if has_several_treebanks else line
         for dataset in plan.datasets
         for line in _notes(dataset)
     )
@@ -47,13 +49,14 @@ def _notes(dataset: Dataset) -> Iterator[str]:
     if count := dataset.left_out.sum():
         yield f"{count:,} training sentences are also in dev or test, and are left out of training"
     if wordnet := dataset.targets.wordnet:
-        known, words = coverage([own for split in splits.values() for own in split], wordnet)
+        known, words = coverage(list(chain.from_iterable(splits.values())), wordnet)
         yield f"{wordnet.path.name} knows {known / words:.0%} of the {words:,} nouns and verbs"
     yield from unknown_word_notes(dataset)
 
 
 def trial_count(costs: CostEstimate) -> str:
-    done, left = sum(map(costs.state.is_done, costs.state.trials())), len(costs.trials)
+    done = sum(map(costs.state.is_done, costs.state.trials()))
+    left = len(costs.trials)
     text = f"Trials: {done + left}, of which {done} done and {left} to run"
     if transfers := sum(len(work.transfers) for work in costs.work):
         text += f"; {transfers} scorings on unseen treebanks to run"
@@ -63,7 +66,7 @@ def trial_count(costs: CostEstimate) -> str:
             "cells or searches are part-finished, and are trained again whole, so that no mean "
             "mixes two versions."
         )
-    return text
+    return "\n".join([text, *reuse_notes(costs.state)])
 
 
 def _model_lines(plan: Plan) -> Iterator[str]:
@@ -71,17 +74,21 @@ def _model_lines(plan: Plan) -> Iterator[str]:
     for model, source in plan.inputs.sources.items():
         yield (
             f"Model: {source.name} ({source.revision[:12]}), "
-            f"layers 0-{source.shape.layers}, width {source.shape.width}"
+            f"{source.shape.available_text}, width {source.shape.width}"
         )
         for name in plan.inputs.treebanks:
-            dataset = datasets[model, name]
-            splits = [dataset.counts(split) for split in dataset.sentences]
-            counts = {key: " / ".join(f"{dict(own)[key]:,}" for own in splits) for key in splits[0]}
-            yield (
-                f"Sentences{f' of {name}' * (len(plan.inputs.treebanks) > 1)}: "
-                f"{counts['sentences']} ({' / '.join(dataset.sentences)}); "
-                f"skipped for over {dataset.max_pieces} pieces: {counts['skipped_sentences']}"
-            )
+            yield _sentence_line(datasets[model, name], is_named=len(plan.inputs.treebanks) > 1)
+
+
+def _sentence_line(dataset: Dataset, is_named: bool) -> str:
+    counts = [dataset.counts(split) for split in dataset.sentences]
+    kept = " / ".join(f"{split['sentences']:,}" for split in counts)
+    skipped = " / ".join(f"{split['skipped_sentences']:,}" for split in counts)
+    heading = f"Sentences of {dataset.name}" if is_named else "Sentences"
+    return (
+        f"{heading}: {kept} ({' / '.join(dataset.sentences)}); "
+        f"skipped for over {dataset.max_pieces} pieces: {skipped}"
+    )
 
 
 def _weight_lines(costs: CostEstimate, card: Card) -> Iterator[str]:

@@ -12,7 +12,6 @@ from orthoray.corpus.sentence import Sentence
 from orthoray.datasets.dataset import Dataset
 from orthoray.datasets.targets import Targets
 from orthoray.embeddings.source import VectorSource
-from orthoray.embeddings.stored import StoredVectors
 from orthoray.job.expansion import Request, Requests, expand
 from orthoray.job.loading import JobFile
 from orthoray.plan.held_out import HeldOut
@@ -39,6 +38,19 @@ class JobData(NamedTuple):
     held_out: HeldOut
     datasets: dict[DatasetKey, Dataset]
 
+    def lacks_vectors(self, model: str) -> bool:
+        """Return whether the model has to be run for any of the layers that the job probes."""
+        layers: dict[str, set[int]] = defaultdict(set)
+        for request in self.requests.all():
+            if request.model == model:
+                layers[request.weights].add(request.layer)
+        return any(
+            vectors.to_extract(sorted(layers[key.weights]))
+            for key, dataset in self.datasets.items()
+            if key.model == model
+            for vectors in dataset.vectors.values()
+        )
+
     def with_sources(self, sources: Mapping[str, VectorSource]) -> "JobData":
         """Return the job with some of its sources replaced by ones that count pieces alike."""
         datasets = dict(self.datasets)
@@ -52,25 +64,23 @@ class JobData(NamedTuple):
 
 def open_data(file: JobFile, inputs: Inputs) -> JobData:
     """Return the job's probes and their datasets, or raise InputError."""
-    requests = requests_of(file, inputs)
+    requests = _requests(file, inputs)
     check_readouts({name for request in requests.all() for name in request.settings.objectives})
     held_out = HeldOut(file, inputs.treebanks, requests)
     return JobData(file, inputs, requests, held_out, _datasets(file, inputs, requests, held_out))
 
 
-def requests_of(file: JobFile, inputs: Inputs) -> Requests:
-    highest_layers = {name: source.shape.layers for name, source in inputs.sources.items()}
+def _requests(file: JobFile, inputs: Inputs) -> Requests:
+    shapes = {name: source.shape for name, source in inputs.sources.items()}
     sizes = {
         name: len(treebank.splits.get("train", ())) for name, treebank in inputs.treebanks.items()
     }
-    return _without_missing_twins(expand(file, highest_layers, sizes), inputs)
+    return _without_missing_twins(expand(file, shapes, sizes), inputs)
 
 
 def _without_missing_twins(requests: Requests, inputs: Inputs) -> Requests:
     """Let `weights: random` apply only to the sources that have a random twin, if any has one."""
-    twinless = {
-        name for name, source in inputs.sources.items() if isinstance(source, StoredVectors)
-    }
+    twinless = {name for name, source in inputs.sources.items() if not source.has_random_twin}
     trained = {request.model for request in requests.all() if request.weights != "random"}
     if twinless == inputs.sources.keys() or not twinless <= trained:
         return requests

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
 from orthoray.datasets.dataset import Dataset, TrainingSet
+from orthoray.job.pins import Pin
 from orthoray.output.folder import OutputFolder
 from orthoray.output.records import ScoresRecord
 from orthoray.plan.goals import CandidateScore, final_score, winner
@@ -58,6 +59,8 @@ class JobState:
     plan: Plan
     folder: OutputFolder
     reused: tuple[OutputFolder, ...] = ()
+    pins: dict[str, Pin] = field(default_factory=dict)
+    """The commits of the job's hub models, and of all that the folder has had before."""
 
     def _folders(self) -> list[OutputFolder]:
         return [folder for folder in (self.folder, *self.reused) if folder.has_trials()]
@@ -67,6 +70,8 @@ class JobState:
 
     def folder_with(self, trial: Trial) -> OutputFolder:
         """Return the first folder that has finished the trial, or else the job's own."""
+        if not self.reused:
+            return self.folder
         finished = (folder for folder in self._folders() if folder.scores(trial.name))
         return next(finished, self.folder)
 
@@ -120,13 +125,21 @@ class JobState:
         return [Transfer(trial, target) for target in self.plan.unseen_of(trial).targets]
 
     def is_scored(self, transfer: Transfer) -> bool:
-        return any(folder.transfer(transfer.name) is not None for folder in self._folders())
+        """Return whether the transfer has its scores, here or where its probe comes from."""
+        if not self.has_trials():
+            return False
+        folders = {self.folder, self.folder_with(transfer.trial)}
+        return any(folder.transfer(transfer.name) is not None for folder in folders)
 
     def is_parsed(self, pair: Pair) -> bool:
-        return any(
-            folder.pair(pair.distance.name, pair.depth.name) is not None
-            for folder in self._folders()
-        )
+        """Return whether the pair has its scores, here or where both of its probes come from."""
+        if not self.has_trials():
+            return False
+        folders = {self.folder}
+        if (source := self.folder_with(pair.distance)) is self.folder_with(pair.depth):
+            folders.add(source)
+        names = pair.distance.name, pair.depth.name
+        return any(folder.pair(*names) is not None for folder in folders)
 
     def chosen(self, stand_in: bool = False) -> list[Trial]:
         """Return the trials whose probes may go to unseen treebanks.

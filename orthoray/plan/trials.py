@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple, cast
 
 from orthoray.datasets.dataset import Dataset, TrainingSet
-from orthoray.embeddings.stored import StoredVectors
 from orthoray.job.presets import preset_of
 from orthoray.job.schema import SearchRange
 from orthoray.plan.samples import TrainingSample
@@ -122,8 +121,6 @@ class Trial:
         )
         if job.wordnets:
             origin["wordnets"] = job.named_wordnets
-        if isinstance(source, StoredVectors):
-            origin["stored_vectors"] = True
         if self.adaptation:
             origin["adapted_to"] = self.adaptation.target.name
             origin["adapted_on"] = self.adaptation.sentences

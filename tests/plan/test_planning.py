@@ -40,7 +40,7 @@ def plan(write_job, tmp_path):
 @pytest.fixture
 def refused(cli, write_job, tmp_path, monkeypatch):
     def refused(*arguments):
-        monkeypatch.setattr("orthoray.api.running.connect", None)  # No work may start.
+        monkeypatch.setattr("orthoray.api.training.connect", None)  # No work may start.
         status, _, error = cli(
             "run", write_job(tmp_path, ONE), "--out", tmp_path / "out", *arguments
         )
