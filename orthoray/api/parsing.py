@@ -1,154 +1,123 @@
 """The tree that a saved probe sees in any sentence, for `orthoray parse`."""
 
-import io
-import os
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import torch
-from conllu import Token, TokenList
-from rich.console import Console
-from rich.text import Text
-from rich.tree import Tree
 
 from orthoray.api.embedding import word_vectors
-from orthoray.api.probed_model import ModelChoice, check_known_words, model_of
-from orthoray.corpus.reader import conllu_stem, read_words
-from orthoray.embeddings.source import ModelOptions
-from orthoray.evaluation.decoding import Predicted, decode, relation_names
-from orthoray.evaluation.parsing import tree_objectives
+from orthoray.api.parses import BracketParse, EdgeParse
+from orthoray.api.probed_model import ModelChoice, check_known_words, source_of
+from orthoray.api.saved_probes import check_registered
+from orthoray.corpus.plain_text import is_punctuation
+from orthoray.corpus.sentence import Sentence
+from orthoray.embeddings.options import ModelOptions
+from orthoray.evaluation.bracketing import joined_phrases
+from orthoray.evaluation.decoding import companion, decode, of_same_structure, tree_objectives
+from orthoray.evaluation.predicted import Predicted
 from orthoray.evaluation.predictions import Predictor
 from orthoray.evaluation.trees import rerooted
 from orthoray.probes.probe import Probe
-from orthoray.structures.objective import ROOT_LABEL, TREE_DEPTH, TREE_DISTANCE, TREE_LABEL
-from orthoray.support.errors import InputError
-from orthoray.support.text import read_lines
+from orthoray.structures.objective import readout_of
+from orthoray.structures.registry import structure_of
+from orthoray.support.errors import InputError, unknown
 
-_CLITIC = re.compile(r"(?i)(.+?)(n['’]t|['’](?:s|re|ve|ll|d|m))")
-
-
-@dataclass(frozen=True)
-class Parse:
-    words: list[str]
-    heads: list[int]
-    directed: bool
-    relations: Sequence[str] = ()
-    other_model: str | None = None
-    """Names both models, if the vectors were not those of the probe's own."""
-
-    def conllu(self) -> str:
-        relations = self.relations or ["dep" if head >= 0 else ROOT_LABEL for head in self.heads]
-        tokens = [
-            Token(id=i, form=word, lemma=None, upos=None, xpos=None, feats=None)
-            | Token(head=head + 1, deprel=relations[i - 1], deps=None, misc=None)
-            for i, (word, head) in enumerate(zip(self.words, self.heads, strict=True), 1)
-        ]
-        comments = {"text": " ".join(self.words)}
-        if self.other_model:
-            comments["other_model"] = " ".join(self.other_model.split())
-        return str(TokenList(tokens, comments).serialize())  # type: ignore[arg-type]
-
-    def outline(self) -> str:
-        labels = [f" ({name})" for name in self.relations] or [""] * len(self.words)
-        nodes = [Tree(Text(word + label)) for word, label in zip(self.words, labels, strict=True)]
-        for node, head in zip(nodes, self.heads, strict=True):
-            if head >= 0:
-                nodes[head].children.append(node)
-        console = Console(file=(text := io.StringIO()), width=10**5, color_system=None)
-        console.print(nodes[self.heads.index(-1)])
-        return text.getvalue()
+_CPU = torch.device("cpu")
 
 
-def _is_punctuation(word: str) -> bool:
-    return all(unicodedata.category(char).startswith("P") for char in word)
-
-
-def split_words(text: str) -> list[str]:
-    """Split text at spaces, then take punctuation and English clitics off, as UD does."""
-    words: list[str] = []
-    for token in unicodedata.normalize("NFC", text).split():
-        inner = [i for i, char in enumerate(token) if not _is_punctuation(char)]
-        start, end = (inner[0], inner[-1] + 1) if inner else (0, len(token))
-        clitic = _CLITIC.fullmatch(token[start:end])
-        words += [
-            *token[:start],
-            *(clitic.groups() if clitic else [token[start:end]]),
-            *token[end:],
-        ]
-    return words
-
-
-def read_sentences(text_or_file: str) -> list[list[str]]:
-    """Return a CoNLL-U file's words; or else a sentence a line, of a file or of the text itself."""
-    if conllu_stem(text_or_file) is not None:
-        return read_words(Path(text_or_file))
-    is_file = os.path.isfile(os.path.expanduser(text_or_file)) or re.fullmatch(
-        r"\S+\.txt", text_or_file
-    )
-    lines = read_lines(Path(text_or_file)) if is_file else text_or_file.split("\n")
-    if sentences := [words for line in lines if (words := split_words(line))]:
-        return sentences
-    raise InputError("there are no words to parse; give a sentence, or a file with one a line")
+def parsed_objective(probe: Probe, wanted: str | None = None) -> str:
+    """Return the objective whose trees are shown: the one that is wanted, or else the first."""
+    check_registered(probe)
+    trees = [name for name in tree_objectives(probe.objectives) if structure_of(name).tree]
+    if not trees or "model" not in probe.origin:
+        raise InputError(
+            "parsing takes a probe that a job trained on dep_distance, dep_head, con_distance or "
+            "another tree; name such a trial"
+        )
+    if wanted is not None and wanted not in trees:
+        raise InputError(f"--objective: {unknown('objective', wanted, trees)}")
+    return wanted or min(trees, key=lambda name: structure_of(name).control)
 
 
 def parse(
     probe: Probe,
-    sentences: list[list[str]],
-    depth_probe: Probe | None = None,
-    model: str | None = None,
-    treebank: str | None = None,
+    sentences: Sequence[Sentence],
+    choice: ModelChoice,
     *,
-    language: str | None = None,
-    other_model: bool = False,
+    objective: str | None = None,
+    depth_probe: Probe | None = None,
     allow_unknown: bool = False,
-) -> Iterator[Parse]:
-    probe, depth_probe = (
-        probe.for_treebank(treebank),
-        depth_probe and depth_probe.for_treebank(treebank),
-    )
-    if TREE_DISTANCE not in probe.objectives or "model" not in probe.origin:
+) -> Iterator[EdgeParse | BracketParse]:
+    """Yield each sentence's tree. A `depth_probe` gives its edges a direction."""
+    probe = probe.for_treebank(choice.treebank)
+    objective = parsed_objective(probe, objective)
+    if "edges" in structure_of(objective).needs and not all(s.is_marked_text for s in sentences):
         raise InputError(
-            f"parsing takes a probe that a job trained on {TREE_DISTANCE}; name such a trial"
+            f"{objective} joins the marked spans of a text; give them in a .jsonl file"
         )
-    origin = probe.origin
-    if depth_probe is not None and TREE_LABEL in probe.labels:
-        raise InputError(
-            "--depth-probe: this probe's labels direct its edges; leave the option out"
-        )
-    if depth_probe is not None and (
-        TREE_DEPTH not in depth_probe.objectives
-        or any(
-            depth_probe.origin.get(key) != origin.get(key)
-            for key in ("revision", *ModelOptions._fields)
-        )
-    ):
-        raise InputError(f"--depth-probe: name a {TREE_DEPTH} trial of the same model")
-    layer, depth_layer = origin["layer"], (depth_probe or probe).origin["layer"]
-    source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model), sentences)
+    predictors = [(probe, of_same_structure(objective, probe.objectives))]
+    if depth_probe is not None:
+        depth_probe = depth_probe.for_treebank(choice.treebank)
+        predictors.append((depth_probe, (_depth_objective(probe, objective, depth_probe),)))
+
+    source, remark = source_of(probe, choice, sentences)
     check_known_words(source, sentences, "the text", allow_unknown)
-    vectors = word_vectors(source, sentences, sorted({layer, depth_layer}))
-    predict = Predictor([probe], tree_objectives(probe), torch.device("cpu"))
-    for words, own, for_depths in zip(sentences, vectors[layer], vectors[depth_layer], strict=True):
-        predicted = predict(own[None])
-        if depth_probe is not None:
-            depths = {TREE_DEPTH: depth_probe.depths(for_depths, TREE_DEPTH)[None, None]}
-            predicted = predicted._replace(values={**predicted.values, **depths})
-        yield replace(_decode(words, predicted), other_model=remark)
+    vectors = word_vectors(source, sentences, sorted({p.origin["layer"] for p, _ in predictors}))
+    by_layer = [(Predictor([p], names, _CPU), p.origin["layer"]) for p, names in predictors]
+    for number, sentence in enumerate(sentences):
+        predicted, *of_depths = (predict(vectors[at][number][None]) for predict, at in by_layer)
+        for other in of_depths:
+            kept = {n: v for n, v in predicted.values.items() if readout_of(n).targets != "depths"}
+            predicted = predicted._replace(values={**kept, **other.values})
+        yield replace(decoded(sentence, predicted, objective), other_model=remark)
 
 
-def _decode(words: list[str], predicted: Predicted) -> Parse:
+def _depth_objective(probe: Probe, objective: str, depth_probe: Probe) -> str:
+    """Return the depth probe's objective, or raise InputError if it cannot direct these trees."""
+    structure = structure_of(objective)
+    if structure.heads is None:
+        raise InputError(f"--depth-probe: {objective} has no edges to direct; leave the option out")
+    if readout_of(objective).chooses_heads or companion(objective, "labels", probe.labels):
+        raise InputError(
+            "--depth-probe: this probe's heads or labels direct its edges; leave the option out"
+        )
+    check_registered(depth_probe)
+    of_depths = companion(objective, "depths", depth_probe.objectives)
+    keys = ("revision", *ModelOptions._fields)
+    if of_depths is None or any(depth_probe.origin.get(k) != probe.origin.get(k) for k in keys):
+        raise InputError(f"--depth-probe: name a {structure.name}_depth trial of the same model")
+    return of_depths
+
+
+def decoded(sentence: Sentence, predicted: Predicted, objective: str) -> EdgeParse | BracketParse:
     """Return the tree of one probe's predictions for one sentence.
 
-    Punctuation is left out of the tree, as in scoring, and then hung on its nearest word.
+    Punctuation is left out of the tree, as in scoring, and is added afterwards.
     """
-    inside = torch.tensor([not _is_punctuation(word) for word in words])
+    forms = [" ".join(form.split()) or form for form in sentence.forms]
+    inside = torch.tensor([sentence.is_marked_text or not is_punctuation(form) for form in forms])
     inside |= not inside.any()
-    distances, trees = predicted.values[TREE_DISTANCE][0, 0], decode(predicted, inside[None])
+    if structure_of(objective).tree == "brackets":
+        return _bracket_parse(forms, predicted.distances(objective)[0, 0], inside)
+    return _edge_parse(forms, predicted, objective, inside)
+
+
+def _bracket_parse(forms: list[str], distances: torch.Tensor, inside: torch.Tensor) -> BracketParse:
+    """Return the phrases. Punctuation falls into the lowest one with words on both its sides."""
+    kept = inside.nonzero()[:, 0].tolist()
+    spans = joined_phrases(distances, inside).nonzero().tolist()
+    inner = [(kept[i], kept[j] + 1) for i, j in spans if (i, j) != (0, len(kept) - 1)]
+    return BracketParse(forms, [(0, len(forms)), *inner])
+
+
+def _edge_parse(
+    forms: list[str], predicted: Predicted, objective: str, inside: torch.Tensor
+) -> EdgeParse:
+    """Return the edges. Punctuation hangs on the word that is predicted to be nearest."""
+    distances = predicted.distances(objective)[0, 0]
+    trees = decode(predicted, objective, inside[None], structure_of(objective).heads is not None)
     if trees.heads is None:
-        # The edges have no direction: turn them away from the most central word.
+        # The edges have no direction, so they are turned away from the most central word.
         central = distances[:, inside].sum(1).where(inside, torch.inf).argmin()
         heads = rerooted(trees.undirected[0, 0], central)
     else:
@@ -156,6 +125,6 @@ def _decode(words: list[str], predicted: Predicted) -> Parse:
     heads = heads.where(inside, distances.where(inside, torch.inf).argmin(1))
     relations = []
     if trees.relations is not None:
-        names, numbers = relation_names(predicted), trees.relations[0, 0].tolist()
-        relations = [names[n] if word else "punct" for n, word in zip(numbers, inside, strict=True)]
-    return Parse(words, heads.tolist(), trees.heads is not None, relations)
+        names = [trees.relation_names[number] for number in trees.relations[0, 0].tolist()]
+        relations = [name if word else "punct" for name, word in zip(names, inside, strict=True)]
+    return EdgeParse(forms, heads.tolist(), trees.heads is not None, relations)

@@ -1,36 +1,34 @@
-"""A saved probe on any CoNLL-U file, for `orthoray score`."""
+"""A saved probe on any treebank file, for `orthoray score`."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 
-from orthoray.api.embedding import device_named, extracted
-from orthoray.api.probed_model import ModelChoice, check_known_words, model_of
-from orthoray.corpus.reader import read_conllu
+from orthoray.api.embedding import device_named
+from orthoray.api.file_targets import ScoredFile
+from orthoray.api.file_vectors import FileVectors, file_vectors
+from orthoray.api.probed_model import ModelChoice
+from orthoray.api.saved_probes import as_probe as as_probe
+from orthoray.api.saved_probes import check_registered
+from orthoray.corpus.nonce import nonce_sentences, replaced_share
 from orthoray.corpus.sentence import Sentence
-from orthoray.corpus.split_files import split_of
-from orthoray.datasets.targets import Targets, needs_wordnet
-from orthoray.embeddings.cache import DamagedCacheError, Entry
-from orthoray.embeddings.folders import weight_files
-from orthoray.embeddings.source import Vectors
-from orthoray.embeddings.stored import VectorFile
+from orthoray.datasets.baselines import further_baselines, score_baselines, usual_baseline
+from orthoray.datasets.targets import Targets
 from orthoray.evaluation.breakdown import breakdown
 from orthoray.evaluation.intervals import intervals
 from orthoray.evaluation.scores import Scores, score_all
-from orthoray.evaluation.sentence_scores import ACCURACIES, SentenceScores, first_copies
-from orthoray.plan.baselines import score_baselines
+from orthoray.evaluation.sentence_scores import ACCURACIES, Measure, SentenceScores, first_copies
+from orthoray.evaluation.survival import Survival, surviving_lead
 from orthoray.plan.execution import Device
 from orthoray.probes.probe import Probe
-from orthoray.structures import registry
-from orthoray.structures.open_wordnet import OpenWordnet
+from orthoray.structures.structure import WORD_ORDER
+from orthoray.support.arrays import Indices
 from orthoray.support.errors import InputError
 from orthoray.support.files import AnyPath
 from orthoray.support.progress import say
@@ -38,20 +36,31 @@ from orthoray.support.progress import say
 
 @dataclass(frozen=True)
 class FileScores:
+    """A probe's scores on one file."""
+
     scores: Scores
-    """Per objective, the metrics of a job's test split."""
+    """For each objective, the metrics that a job's test split has."""
     summary: pd.DataFrame
-    """The correlations and accuracies with their 95% intervals, and those of word order."""
+    """The correlations and accuracies with their 95% intervals, and a column for each baseline."""
     sentences: pd.DataFrame
-    """A row per sentence, counted from 1, and objective."""
+    """A row for each sentence, counted from 1, and each objective."""
     relations: pd.DataFrame
-    """A row per relation, edge length and label, with counts and intervals."""
+    """A row for each relation, label and length of an edge or phrase, with counts and intervals."""
     other_model: str | None = None
-    """Names both models, if the vectors were not those of the probe's own."""
+    """Names both models, if the vectors were not of the one that the probe was trained on."""
+    nonce: pd.DataFrame | None = None
+    """With `nonce=True`, a row for each objective and metric: its score on the real and on the
+    nonce text, and the percentage of the lead over its baseline that survives."""
 
 
-def as_probe(probe: Probe | AnyPath) -> Probe:
-    return probe if isinstance(probe, Probe) else Probe.load(probe)
+class _ScoredText(NamedTuple):
+    """A probe's scores on those sentences of a text that are short enough."""
+
+    numbers: Indices
+    """The sentences' numbers in their file, from 0."""
+    targets: Targets
+    scores: Scores
+    by_sentence: SentenceScores
 
 
 def score_file(
@@ -62,133 +71,100 @@ def score_file(
     model: str | None = None,
     vectors: AnyPath | None = None,
     wordnet: AnyPath | None = None,
+    brackets: AnyPath | None = None,
+    nonce: bool = False,
+    seed: int = 0,
     device: Device = "auto",
     language: str | None = None,
     other_model: bool = False,
     allow_unknown: bool = False,
 ) -> FileScores:
-    """Score a job's probe on a CoNLL-U file, as the job scored its test split.
+    """Score a job's probe on a file of CoNLL-U, brackets or graphs, as on the job's test split.
 
     Args:
-        treebank: Whose rotation, wordnet and language to use, where the probe has several.
+        treebank: The treebank whose rotation, wordnet and language to use, if there are several.
         model: Where the probe's model is, if it has moved.
         vectors: A file of stored vectors for these sentences, in place of the model.
         wordnet: A tab file for the `lex_` objectives, in place of the one that the job had.
+        brackets: A file or folder with the sentences' constituency trees, in place of the job's.
+        nonce: Also score the sentences with their content words replaced by others.
+        seed: The seed by which those words are drawn.
         language: The file's language, for a model that is told one, in place of the job's.
         other_model: Go on although the model is not the one that the probe was trained on.
         allow_unknown: Go on although much of the text is only the unknown piece.
     """
-    probe, place = as_probe(probe).for_treebank(treebank), device_named(device)
-    sentences = read_conllu(Path(path))
-    forms, layer = [sentence.forms for sentence in sentences], probe.origin.get("layer", 0)
-    if vectors is None and probe.origin.get("stored_vectors"):
-        raise InputError(
-            "this probe was trained on stored vectors; give this file's with --vectors"
-        )
-    source: Entry | VectorFile
-    if vectors:
-        source, remark = _stored(Path(vectors), forms, layer), None
-    else:
-        found, remark = model_of(probe, ModelChoice(model, treebank, language, other_model), forms)
-        source = Entry(found, forms)
-    pieces = source.pieces if isinstance(source, Entry) else np.array(source.words)
-    limit = source.model.shape.max_pieces if isinstance(source, Entry) else pieces.max()
-    kept = pieces <= min(probe.origin.get("max_pieces", limit), limit)
-    if not kept.any():
-        raise InputError(f"{path}: all its sentences are too long for the probe's job; split them")
-    if not kept.all():
-        say(f"{path}: skipped as too long, as in the probe's job: {(~kept).sum()} sentences.")
-    if isinstance(source, Entry) and (source.unknown * kept).any():
-        check_known_words(source.model, list(compress(forms, kept)), str(path), allow_unknown)
-    targets = _targets(probe, list(compress(sentences, kept)), str(path), treebank, wordnet)
-    words = torch.from_numpy(_read(source, layer, kept, place)).to(place)
-    [(scores, by_sentence)] = score_all([probe], targets.corpus.split("test", words), ablate=True)
-    copies = first_copies(sentence.forms for sentence in targets.sentences["test"])
-    by_sentence = by_sentence.with_copies(copies)
-    return FileScores(
-        scores,
-        _summary(by_sentence, score_baselines(targets, "test")),
-        _by_sentence(
-            by_sentence, np.flatnonzero(kept), targets.sentences["test"], probe.objectives
-        ),
-        breakdown(by_sentence).astype({"gold": int, "predicted": "Int64", "correct": int}),
-        remark,
-    )
+    probe = as_probe(probe).for_treebank(treebank)
+    check_registered(probe)
+    on_device = device_named(device)
+    file = ScoredFile(probe, Path(path), treebank, wordnet, brackets)
+    sentences = file.read()
+    objectives = file.objectives(sentences)
+    changed = _nonce_text(file, sentences, seed, vectors) if nonce else None
+    choice = ModelChoice(model, treebank, language, other_model)
+    found = file_vectors(probe, choice, sentences, path, vectors, allow_unknown)
+    unchanged = [] if changed is None else _unchanged(file, sentences, changed, objectives)
+
+    real = _scored(file, sentences, objectives, found, on_device)
+    baselines = _baselines(real)
+    table = _by_sentence(real, objectives)
+    survival = None
+    if changed is not None:
+        # Its words are those of the real text, which has passed the check of unknown words.
+        of_nonce = file_vectors(probe, choice, changed, f"{path}, as nonce text", None, True)
+        scored = _scored(file, changed, unchanged, of_nonce, on_device)
+        survival = _survival(real, scored, baselines)
+        survival["replaced"] = 100 * replaced_share(sentences, changed)
+        table["nonce_text"] = [" ".join(changed[n - 1].forms) for n in table["sentence"]]
+    counts = breakdown(real.by_sentence).astype({"gold": int, "predicted": "Int64", "correct": int})
+    summary = _summary(real.by_sentence, baselines)
+    return FileScores(real.scores, summary, table, counts, found.other_model, survival)
 
 
-def _stored(path: Path, forms: Sequence[Sequence[str]], layer: int) -> VectorFile:
-    file = VectorFile(path.expanduser())
-    file.check(dict(enumerate(forms)))
-    if 0 < file.shape.layers < layer:
-        raise InputError(f"{path}: has layers 0-{file.shape.layers}, and the probe reads {layer}")
-    return file
+def _scored(
+    file: ScoredFile,
+    sentences: Sequence[Sentence],
+    objectives: Sequence[str],
+    found: FileVectors,
+    device: torch.device,
+) -> _ScoredText:
+    kept = list(compress(sentences, found.kept))
+    targets = file.targets(kept, objectives)
+    split = targets.corpus.split("test", torch.from_numpy(found.read(device)).to(device))
+    [(scores, by_sentence)] = score_all([file.probe], split, objectives, ablate=True)
+    copies = first_copies(sentence.identity for sentence in kept)
+    return _ScoredText(np.flatnonzero(found.kept), targets, scores, by_sentence.with_copies(copies))
 
 
-def _read(
-    source: Entry | VectorFile, layer: int, kept: NDArray[np.bool_], device: torch.device
-) -> Vectors:
-    if isinstance(source, VectorFile):
-        return source.read(min(layer, source.shape.layers), np.flatnonzero(kept).tolist())
-    # A model that was never checked against its tensors is run, and so checked, if it is here.
-    model = source.model
-    is_trusted = model.is_inspected or not weight_files(model.checkpoint.folders.weights)
-    with suppress(DamagedCacheError):
-        if is_trusted and not source.missing([layer]):
-            return source.read(layer, kept)
-    return extracted(source, [layer], kept, device)[layer]
+def _baselines(text: _ScoredText) -> dict[Measure, dict[str, SentenceScores]]:
+    """Return the baselines that have each measure, by their names, and the first one first."""
+    found: dict[Measure, dict[str, SentenceScores]] = {}
+    for further in [None, *further_baselines(text.targets.objectives)]:
+        scores = score_baselines(text.targets, "test", further).with_copies(text.by_sentence.copies)
+        for objective, metric in scores.values():
+            found.setdefault((objective, metric), {})[further or usual_baseline(objective)] = scores
+    return found
 
 
-def _targets(
-    probe: Probe,
-    sentences: list[Sentence],
-    place: str,
-    treebank: str | None,
-    wordnet: AnyPath | None,
-) -> Targets:
-    for name in set(probe.objectives).difference(registry.objectives()):
-        raise InputError(f"the probe's {name} is not built in; name its file with --plugin")
-    own = (
-        treebank
-        or probe.origin.get("adapted_to")
-        or (probe.treebanks[0] if len(probe.treebanks) == 1 else "")
-    )
-    is_lexical, wordnets = needs_wordnet(probe.objectives), probe.origin.get("wordnets", {})
-    if is_lexical and wordnets and not (wordnet or own):
-        raise InputError(
-            f"this probe's treebanks ({', '.join(sorted(probe.treebanks))}) have their own "
-            "wordnets; name the file's language with --treebank, or give --wordnet"
-        )
-    path = wordnet or wordnets.get(own)
-    return Targets(
-        {"test": sentences},
-        probe.settings.targets,
-        cast(registry.LexicalPairs, probe.origin.get("lexical_pairs", "same_pos")),
-        OpenWordnet(Path(path)) if path and is_lexical else None,
-        lambda _, problem: InputError(f"{place}: {problem}; use another file or probe"),
-        split_of(Path(place), probe.origin.get("treebank")),
-    )
-
-
-def _summary(scores: SentenceScores, baseline: SentenceScores) -> pd.DataFrame:
-    values, usual = scores.values(), baseline.values()
-    rows = [
-        (*measure, values[measure], *ends, count, usual.get(measure, np.nan))
-        for measure, ends, count in zip(
-            scores.measures, intervals(scores), scores.distinct_sentences(), strict=True
-        )
-        if measure in values
-    ]
-    columns = ["objective", "metric", "value", "ci_low", "ci_high", "sentences", "word_order"]
+def _summary(
+    scores: SentenceScores, baselines: Mapping[Measure, Mapping[str, SentenceScores]]
+) -> pd.DataFrame:
+    values = scores.values()
+    names = list(dict.fromkeys([WORD_ORDER.name, *(n for of in baselines.values() for n in of)]))
+    rows = []
+    for measure, ends, count in zip(
+        scores.measures, intervals(scores), scores.distinct_sentences(), strict=True
+    ):
+        if measure in values:
+            usual = {name: of.values()[measure] for name, of in baselines.get(measure, {}).items()}
+            beside = [usual.get(name, np.nan) for name in names]
+            rows.append((*measure, values[measure], *ends, count, *beside))
+    columns = ["objective", "metric", "value", "ci_low", "ci_high", "sentences", *names]
     return pd.DataFrame(rows, columns=columns)
 
 
-def _by_sentence(
-    scores: SentenceScores,
-    numbers: NDArray[np.int64],
-    sentences: list[Sentence],
-    objectives: Sequence[str],
-) -> pd.DataFrame:
-    about = {"sentence": numbers + 1, "objective": "", "words": scores.lengths}
+def _by_sentence(text: _ScoredText, objectives: Sequence[str]) -> pd.DataFrame:
+    scores = text.by_sentence
+    about = {"sentence": text.numbers + 1, "objective": "", "words": scores.lengths}
     tables = {name: pd.DataFrame(about | {"objective": name}) for name in objectives}
     for (name, metric), sums, counts in zip(
         scores.measures, scores.sums, scores.counts, strict=True
@@ -199,5 +175,66 @@ def _by_sentence(
         if metric in ACCURACIES:
             tables[name][f"{metric}_of"] = pd.array(counts, "Int64")
     table = pd.concat(tables.values())
-    table["text"] = pd.Series([" ".join(sentence.forms) for sentence in sentences])
+    table["text"] = pd.Series(
+        [s.text if s.is_marked_text else " ".join(s.forms) for s in text.targets.sentences["test"]]
+    )
     return table.sort_values("sentence", kind="stable", ignore_index=True)
+
+
+def _nonce_text(
+    file: ScoredFile, sentences: Sequence[Sentence], seed: int, vectors: AnyPath | None
+) -> list[Sentence]:
+    if vectors or file.probe.origin.get("stored_vectors"):
+        raise InputError(
+            "--nonce: stored vectors are of the real text alone; name a probe of a model, and "
+            "leave --vectors out"
+        )
+    changed = nonce_sentences(sentences, seed)
+    if not replaced_share(sentences, changed):
+        raise InputError(
+            f"--nonce: {file.path} has no two nouns, verbs, adjectives or adverbs of the same "
+            "UPOS, FEATS and relation; give a larger CoNLL-U file that has UPOS tags"
+        )
+    return changed
+
+
+def _unchanged(
+    file: ScoredFile, real: list[Sentence], changed: list[Sentence], objectives: Sequence[str]
+) -> list[str]:
+    """Return the objectives whose gold the nonce text keeps. A structure of words has another."""
+    before, after = (file.targets(text, objectives).digests for text in (real, changed))
+    kept = [name for name in objectives if before[name] == after[name]]
+    others = " and ".join(name for name in objectives if name not in kept)
+    if not kept:
+        raise InputError(
+            f"--nonce: other words change the gold of {others}; name a probe of syntax"
+        )
+    if others:
+        say(f"The nonce text is not scored on {others}, because other words change the gold.")
+    return kept
+
+
+def _survival(
+    real: _ScoredText,
+    nonce: _ScoredText,
+    baselines: Mapping[Measure, Mapping[str, SentenceScores]],
+) -> pd.DataFrame:
+    """Return each score on both texts, over the sentences that are short enough in both."""
+    in_both = np.isin(real.numbers, nonce.numbers)
+    before = real.by_sentence.of_sentences(in_both)
+    after = nonce.by_sentence.of_sentences(np.isin(nonce.numbers, real.numbers))
+    after = after.with_copies(before.copies)
+    real_values = before.values()
+    nonce_values = after.values()
+    rows = []
+    for measure, count in zip(after.measures, after.distinct_sentences(), strict=True):
+        if measure not in real_values or measure not in nonce_values:
+            continue
+        beside: tuple[object, ...] = ("", np.nan, *Survival())
+        for name, scores in list(baselines.get(measure, {}).items())[:1]:
+            baseline = scores.of_sentences(in_both)
+            if (value := baseline.values().get(measure)) is not None:
+                beside = (name, value, *surviving_lead(measure, before, after, baseline))
+        rows.append((*measure, real_values[measure], nonce_values[measure], *beside, count))
+    columns = ["objective", "metric", "real", "nonce", "baseline", "baseline_value"]
+    return pd.DataFrame(rows, columns=[*columns, *Survival._fields, "sentences"])

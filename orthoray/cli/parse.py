@@ -12,41 +12,62 @@ from orthoray.support.errors import InputError
 
 
 def parse(
-    probe: Annotated[Path, Argument(metavar="PROBE_DIR", help="A dep_distance trial's folder.")],
+    probe: Annotated[
+        Path,
+        Argument(metavar="PROBE_DIR", help="The folder of a trial that was trained on a tree."),
+    ],
     text: Annotated[str, Argument(metavar="TEXT_OR_FILE", help="A sentence, or a file of them.")],
     conllu: Annotated[bool, Option("--conllu", help="Print CoNLL-U.")] = False,
     draw: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the trees.")] = None,
-    depth_probe: Annotated[Path | None, Option(help="A dep_depth trial, to direct edges.")] = None,
+    depth_probe: Annotated[
+        Path | None, Option(help="The folder of a depth trial, which gives the edges a direction.")
+    ] = None,
+    objective: Annotated[
+        str | None, Option(help="The objective to decode, if the probe has several trees.")
+    ] = None,
+    plugin: Annotated[
+        list[str] | None, Option(help="A file or module that the probe's job ran as a plugin.")
+    ] = None,
     model: MovedModel = None,
     treebank: TreebankName = None,
     language: Language = None,
     other_model: OtherModel = False,
     allow_unknown: AllowUnknown = False,
 ) -> None:
-    """Print the tree that a probe sees."""
+    """Print the dependency tree, the brackets or the graph that a probe sees in a text."""
     from orthoray.api import parsing
+    from orthoray.api.parses import EdgeParse
+    from orthoray.api.probed_model import ModelChoice
+    from orthoray.corpus.plain_text import sentences_in
     from orthoray.probes.probe import Probe
-    from orthoray.report.arcs import draw_tree
+    from orthoray.structures.plugins import load_plugin
+    from orthoray.structures.registry import structure_of
 
-    sentences = parsing.read_sentences(text)
+    for name in plugin or ():
+        load_plugin(name)
+    sentences = sentences_in(text)
     drawings = None if draw is None else _drawings(draw, len(sentences))
-    depths = Probe.load(depth_probe) if depth_probe else None
+    loaded = Probe.load(probe)
+    objective = parsing.parsed_objective(loaded, objective)
+    if conllu and structure_of(objective).tree == "brackets":
+        raise InputError(f"--conllu: {objective} gives brackets, not heads; leave the option out")
     trees = parsing.parse(
-        Probe.load(probe),
+        loaded,
         sentences,
-        depths,
-        model,
-        treebank,
-        language=language,
-        other_model=other_model,
+        ModelChoice(model, treebank, language, other_model),
+        objective=objective,
+        depth_probe=Probe.load(depth_probe) if depth_probe else None,
         allow_unknown=allow_unknown,
     )
     for index, tree in enumerate(trees):
-        if tree.other_model and index == 0 and not conllu:  # CoNLL-U has it as a comment.
-            print(f"{tree.other_model}.\n")
-        print(tree.conllu() if conllu else tree.outline() + "\n", end="")
+        if conllu and isinstance(tree, EdgeParse):
+            print(tree.conllu(), end="")  # It names another model in a comment.
+        else:
+            if tree.other_model and index == 0:
+                print(f"{tree.other_model}.\n")
+            print(tree.text())
         if drawings is not None:
-            drawings[index](draw_tree(tree.words, tree.heads, tree.directed, None, tree.relations))
+            drawings[index](tree.drawing())
 
 
 def _drawings(draw: Path, sentences: int) -> list[Callable[[str], None]]:

@@ -6,20 +6,32 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from orthoray.corpus.brackets import read_brackets
+from orthoray.corpus.graphs import read_graphs
 from orthoray.corpus.plugin_readers import read_with_plugin
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.sentence import Sentence
 from orthoray.support.errors import InputError
+from orthoray.support.text import read_lines
 
 
 class Reader(NamedTuple):
     read: Callable[[Path], list[Sentence]]
     read_text: Callable[[Path], list[Sentence]] | None = None
     """Reads a file whose trees are not wanted, and so may be broken. By default `read` does."""
+    is_one_file_a_document: bool = False
+    """Whether a folder of files whose names say no split is one treebank, which is to be split."""
 
 
 CONLLU = Reader(read_conllu, partial(read_conllu, with_heads=False))
-_READERS = dict.fromkeys([".conllu", ".conll-u", ".conll", ".conllx", ".conllup"], CONLLU)
+BRACKETS = Reader(read_brackets, is_one_file_a_document=True)
+_GRAPHS = Reader(read_graphs, partial(read_graphs, with_edges=False))
+_READERS = {
+    **dict.fromkeys([".conllu", ".conll-u", ".conll", ".conllx", ".conllup"], CONLLU),
+    **dict.fromkeys([".ptb", ".mrg", ".tree", ".trees", ".parse"], BRACKETS),
+    **dict.fromkeys([".jsonl", ".ndjson"], _GRAPHS),
+}
+"""If a folder has files of several formats, the earliest format here is read."""
 _AFTER_THE_SUFFIX = r"(?:\.txt)?(?:\.(?:gz|bz2|xz|zip))?"
 
 
@@ -46,14 +58,28 @@ def treebank_stem(name: str) -> str | None:
 
 
 def reader_of(path: Path) -> Reader:
-    """Return the reader of a file's suffix. A file with an unknown one is taken for CoNLL-U."""
-    return _READERS[found[2].lower()] if (found := _split_name(path.name)) else CONLLU
+    """Return the reader of a file's suffix.
+
+    A file with an unknown suffix, such as `23.auto.clean`, holds brackets if it starts with one.
+    Any other is taken for CoNLL-U.
+    """
+    if found := _split_name(path.name):
+        return _READERS[found[2].lower()]
+    first_line = next(filter(None, map(str.strip, read_lines(path))), "")
+    return BRACKETS if first_line.startswith("(") else CONLLU
+
+
+def of_first_format(paths: Iterable[Path]) -> list[Path]:
+    """Return the files that have a known suffix, and among those the earliest format."""
+    readers = {path: reader_of(path) for path in paths if treebank_stem(path.name) is not None}
+    first = min(readers.values(), key=list(_READERS.values()).index, default=None)
+    return [path for path, reader in readers.items() if reader is first]
 
 
 def read_sentences(path: Path, only_text: bool = False) -> list[Sentence]:
     """Return every sentence of a file, or raise InputError with file, line and cause.
 
-    With `only_text`, the file's dependency trees are neither checked nor kept.
+    With `only_text`, the file's heads or edges are neither checked nor kept.
     """
     reader = reader_of(path)
     return reader.read_text(path) if only_text and reader.read_text else reader.read(path)

@@ -11,8 +11,12 @@ Texts = frozenset[str]
 
 
 def _text(sentence: Sentence) -> str:
-    """Return what two copies of a sentence share, though treebanks cut or case words otherwise."""
-    return "".join(sentence.forms).replace(" ", "").casefold()
+    """Return what two copies of a sentence share, even if their words are cut or cased otherwise.
+
+    Two graphs over one text are copies, whichever spans they mark.
+    """
+    text = sentence.text if sentence.is_marked_text else "".join(sentence.forms)
+    return text.replace(" ", "").casefold()
 
 
 def texts_of(sentences: Iterable[Sentence]) -> Texts:

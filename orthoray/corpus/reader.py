@@ -17,12 +17,11 @@ from typing import NamedTuple
 from orthoray.corpus.sentence import MAX_WORDS, NO_HEADS, Location, Sentence
 from orthoray.corpus.written_text import Multiword
 from orthoray.support.errors import InputError
-from orthoray.support.text import read_lines
+from orthoray.support.text import BadLineError, naming_lines, read_lines
 
 _USUAL_COLUMNS = "ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC".split()
 _DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)", re.IGNORECASE)
 _METADATA = re.compile(r"#\s*(sent_id|text)\s*=\s*(.*)", re.DOTALL)
-_NAME = re.compile(r"(.*)\.conll(?:-?u|x|up)?(?:\.txt)?(?:\.(?:gz|bz2|xz|zip))?", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[1-9][0-9]*")
@@ -52,16 +51,6 @@ class _SentenceLines:
     multiwords: list[Multiword] = field(default_factory=list)
 
 
-class _BadLineError(Exception):
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(f"{line}: {cause}")
-
-
-def conllu_stem(name: str) -> str | None:
-    """Return a file's name without its extensions, if they are those of a treebank."""
-    return found[1] if (found := _NAME.fullmatch(name)) else None
-
-
 def read_words(path: Path) -> list[list[str]]:
     """Return the words of each sentence of a file, whose heads are not looked at."""
     return [list(sentence.forms) for sentence in read_conllu(path, with_heads=False)]
@@ -72,18 +61,11 @@ def read_conllu(path: Path, with_heads: bool = True) -> list[Sentence]:
 
     A sentence in which every HEAD is `_` has no heads. Without `with_heads`, none has.
     """
-    sentences: list[Sentence] = []
-    try:
-        for number, lines in enumerate(_sentence_lines(read_lines(path))):
-            heads = _heads(lines.words) if with_heads else NO_HEADS
-            sentences.append(_sentence(lines, heads, Location(path, number, lines.words[0].line)))
-    except _BadLineError as fault:
-        raise InputError(f"{path}:{fault}") from None
-    except MemoryError:
-        sentences.clear()
-        raise InputError(
-            f"{path}: does not fit in this machine's memory; use a part of it"
-        ) from None
+    with naming_lines(path):
+        sentences = [
+            _sentence(lines, with_heads, Location(path, number, lines.words[0].line))
+            for number, lines in enumerate(_sentence_lines(read_lines(path)))
+        ]
     if not sentences:
         raise InputError(f"{path}: holds no sentences; expected a CoNLL-U file")
     blanks = sum(sentence.forms.count("_") for sentence in sentences)
@@ -100,7 +82,7 @@ class _Columns:
 
     def __init__(self, names: list[str], line: int = 0) -> None:
         if len(set(names)) < len(names) or not {"ID", "FORM"} <= set(names):
-            raise _BadLineError(line, "global.columns must name ID and FORM, and no column twice")
+            raise BadLineError(line, "global.columns must name ID and FORM, and no column twice")
         self._names = names
         self._pick = itemgetter(*(names.index(n) if n in names else -1 for n in _USUAL_COLUMNS))
 
@@ -109,7 +91,7 @@ class _Columns:
         cells = text.split("\t")
         if len(cells) != len(self._names):
             expected = f"{len(self._names)} columns separated by tabs ({' '.join(self._names)})"
-            raise _BadLineError(line, f"expected {expected}, found {len(cells)}")
+            raise BadLineError(line, f"expected {expected}, found {len(cells)}")
         return _Row._make([*map(_clean, self._pick([*cells, "_"])), line])
 
 
@@ -141,7 +123,7 @@ def _add_row(sentence: _SentenceLines, row: _Row) -> None:
             Multiword(int(ends[1]) - 1, int(ends[2]) - 1, row.form, row.misc)
         )
     elif not _EMPTY_NODE.fullmatch(row.id):
-        raise _BadLineError(
+        raise BadLineError(
             row.line,
             f"expected word ID {expected_id}, found {row.id!r}; IDs count from 1, and a blank "
             "line stands between sentences and nowhere else",
@@ -150,11 +132,11 @@ def _add_row(sentence: _SentenceLines, row: _Row) -> None:
 
 def _check_word(row: _Row, word_id: int) -> None:
     if word_id > MAX_WORDS:
-        raise _BadLineError(row.line, f"a sentence may have {MAX_WORDS} words at most; split it")
+        raise BadLineError(row.line, f"a sentence may have {MAX_WORDS} words at most; split it")
     if not row.form:
-        raise _BadLineError(row.line, "FORM is empty; write the word")
+        raise BadLineError(row.line, "FORM is empty; write the word")
     if row.form == row.lemma == _SPREADSHEET_QUOTE:
-        raise _BadLineError(row.line, "a spreadsheet has quoted this word; save without quoting")
+        raise BadLineError(row.line, "a spreadsheet has quoted this word; save without quoting")
 
 
 @lru_cache(maxsize=2**16)
@@ -163,7 +145,7 @@ def _clean(cell: str) -> str:
     return sys.intern(unicodedata.normalize("NFC", cell.strip() or cell))
 
 
-def _sentence(lines: _SentenceLines, heads: Sequence[int], location: Location) -> Sentence:
+def _sentence(lines: _SentenceLines, with_heads: bool, location: Location) -> Sentence:
     _, forms, lemmas, upos, xpos, features, _, relations, deps, misc, _ = zip(
         *lines.words, strict=True
     )
@@ -172,7 +154,7 @@ def _sentence(lines: _SentenceLines, heads: Sequence[int], location: Location) -
         forms,
         lemmas,
         tuple([_clean(tag.upper()) for tag in upos]),
-        heads,
+        _heads(lines.words) if with_heads else NO_HEADS,
         relations,
         features,
         xpos=xpos,
@@ -201,12 +183,12 @@ def _heads(words: list[_Row]) -> Sequence[int]:
 
 def _head(word: _Row, length: int) -> int:
     if not _NUMBER.fullmatch(word.head):
-        raise _BadLineError(
+        raise BadLineError(
             word.line,
             f"HEAD is {word.head!r}, not a word's ID or 0; give every word of the sentence a head",
         )
     if int(word.head) > length:
-        raise _BadLineError(
+        raise BadLineError(
             word.line,
             f"HEAD is {word.head}, but the sentence ends at word {length}; correct the head, or "
             "remove a blank line inside the sentence",
@@ -217,7 +199,7 @@ def _head(word: _Row, length: int) -> int:
 def _check_tree(heads: list[int], lines: list[int]) -> None:
     roots = [line for line, head in zip(lines, heads, strict=True) if head < 0]
     if len(roots) > 1:
-        raise _BadLineError(roots[1], f"a second root (HEAD 0), after line {roots[0]}; keep one")
+        raise BadLineError(roots[1], f"a second root (HEAD 0), after line {roots[0]}; keep one")
     rooted = {-1}
     for start in range(len(heads)):
         path: set[int] = set()
@@ -225,7 +207,7 @@ def _check_tree(heads: list[int], lines: list[int]) -> None:
         while at not in rooted:
             if at in path:
                 cause = f"word {at + 1} is in a cycle of heads; every word must lead to a root (0)"
-                raise _BadLineError(lines[at], cause)
+                raise BadLineError(lines[at], cause)
             path.add(at)
             at = heads[at]
         rooted |= path

@@ -1,11 +1,10 @@
 """Universal Dependencies releases, downloaded by name and cached."""
 
-import json
+import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
-from orthoray.support.downloads import download
+from orthoray.corpus.downloads import PATIENCE_SECONDS, Checksums, download
 from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import cache_root
 
@@ -27,35 +26,55 @@ _KNOWN = {
 }
 
 
-def download_release(name: str) -> list[Path]:
-    """Return the release's .conllu files.
+def fetch_treebank(source: object) -> None:
+    """Download a job's treebank if it is the name of a release. Any other is on this machine."""
+    if isinstance(source, str) and RELEASE.fullmatch(source):
+        download_release(source)
 
-    Checksums are known, or are those of the first download.
+
+def download_release(name: str) -> list[Path]:
+    """Return the release's .conllu files. Once they are in the cache, this needs no network.
+
+    Their checksums are known, or are those of the first download.
     """
     repository, version = name.split("@")
+    token = os.environ.get("GITHUB_TOKEN", "").strip()
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
 
-    def listing() -> Mapping[str, str | None]:
-        if name in _KNOWN:
-            return _KNOWN[name]
-        import requests
-
-        response = requests.get(
-            LISTING_URL.format(repository=repository, version=version), timeout=30
-        )
-        response.raise_for_status()
-        names = (Path(item["name"]).name for item in json.loads(response.text))
-        return dict.fromkeys(name for name in names if name.endswith(".conllu"))
+    def listing() -> Checksums:
+        url = LISTING_URL.format(repository=repository, version=version)
+        return _KNOWN.get(name) or _listed_files(url, headers)
 
     def url_of(file: str) -> str:
         return FILE_URL.format(repository=repository, version=version, file=file)
 
     try:
-        return download(cache_root() / "treebanks" / name, url_of, listing)
+        return download(cache_root() / "treebanks" / name, url_of, listing, headers)
     except InputError:
         raise
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError, KeyError) as error:
         raise InputError(
-            f"treebank: cannot download {name} ({first_line(error)}); check the name and the "
-            f"connection, or get release r{version} of github.com/UniversalDependencies/"
-            f"{repository} another way and pass treebank=FOLDER"
+            f"treebank: cannot download {name} ({first_line(error)}); {_advice(error, token)}, or "
+            f"get release r{version} of github.com/UniversalDependencies/{repository} another "
+            "way and pass treebank=FOLDER"
         ) from None
+
+
+def _listed_files(url: str, headers: dict[str, str]) -> Checksums:
+    import requests
+
+    response = requests.get(url, headers=headers, timeout=PATIENCE_SECONDS)
+    response.raise_for_status()
+    names = (Path(item["name"]).name for item in response.json())
+    return dict.fromkeys(name for name in names if name.endswith(".conllu"))
+
+
+def _advice(error: Exception, token: str) -> str:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status is None:
+        return "run `orthoray fetch` where there is a network"
+    if token:  # GitHub answers a request for a raw file with 404 if its token is bad.
+        return "check the name, and that GITHUB_TOKEN is valid"
+    if status in (403, 429):
+        return "GitHub limits requests without a token, so set GITHUB_TOKEN"
+    return "check the name"

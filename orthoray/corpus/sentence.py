@@ -73,6 +73,9 @@ class _NoHeads(Sequence[int]):
     def __len__(self) -> int:
         self._refuse()
 
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        self._refuse()
+
     def __bool__(self) -> bool:
         return False
 

@@ -1,5 +1,6 @@
 """A sentence's text as it is written, and where each of its words stands in that text."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -71,7 +72,12 @@ def _token_starts(tokens: Sequence[_Token], text: str) -> list[int] | None:
     return None if text[end:].strip() else starts
 
 
+def _plain_letters(word: str) -> list[str]:
+    """Return the letters without case or accents, so that `dar`, `se` and `lo` spell `Dárselo`."""
+    return [unicodedata.normalize("NFD", letter)[0].lower() for letter in word]
+
+
 def _word_spans(token: _Token, start: int) -> list[Span]:
-    if "".join(token.words) != token.form:
+    if _plain_letters("".join(token.words)) != _plain_letters(token.form):
         return [(start, start + len(token.form))] * len(token.words)
     return list(pairwise(accumulate(map(len, token.words), initial=start)))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orthoray.probes.gold import renumbering
+from orthoray.probes.gold_trees import GoldTrees, joined_trees
 from orthoray.support.arrays import Indices
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ class GoldSplit(NamedTuple):
     lengths: Indices
     gold: dict[str, NDArray[np.float32]]
     punctuation: NDArray[np.bool_]
-    heads: NDArray[np.int16]
-    relations: NDArray[np.str_] | None
+    trees: dict[str, GoldTrees]
+    is_tallied: bool
     sizes: tuple[int, ...] = ()
 
 
@@ -41,19 +42,18 @@ class Corpus(NamedTuple):
         """Return a split with these vectors, on their device."""
         from orthoray.probes.data import Split, shared_tensor
 
-        own = self.splits[name]
+        split = self.splits[name]
         return Split(
             vectors,
-            own.lengths.copy(),
-            {
-                objective: shared_tensor(gold, vectors.device)
-                for objective, gold in own.gold.items()
-            },
-            punctuation=own.punctuation.copy(),
+            split.lengths.copy(),
+            {o: shared_tensor(gold, vectors.device) for o, gold in split.gold.items()},
+            punctuation=split.punctuation.copy(),
             labels=self.labels,
-            heads=own.heads.astype(np.int64),
-            relations=None if own.relations is None else own.relations.copy(),
-            sizes=own.sizes,
+            sizes=split.sizes,
+            trees={structure: trees.copied() for structure, trees in split.trees.items()},
+            **(
+                {"is_tallied": split.is_tallied} if hasattr(Split, "is_tallied") else {}
+            ),  # TRANSITION
         )
 
 
@@ -61,22 +61,22 @@ def pooled(corpora: Sequence[Corpus]) -> Corpus:
     """Return several treebanks one after another, with the objectives that all of them have."""
     if len(corpora) == 1:
         return corpora[0]
-    names = sorted(set.intersection(*(set(own.splits["train"].gold) for own in corpora)))
+    names = sorted(set.intersection(*(set(corpus.splits["train"].gold) for corpus in corpora)))
     labels = {
-        name: sorted({label for own in corpora for label in own.labels[name]})
+        name: sorted({label for corpus in corpora for label in corpus.labels[name]})
         for name in names
         if name in corpora[0].labels
     }
 
     def joined(split: str) -> GoldSplit:
-        parts = [own.splits[split] for own in corpora]
-        relations = [part.relations for part in parts if part.relations is not None]
+        parts = [corpus.splits[split] for corpus in corpora]
+        trees = [s for s in parts[0].trees if all(s in part.trees for part in parts)]
         return GoldSplit(
             np.concatenate([part.lengths for part in parts]),
-            {n: np.concatenate([_gold(own, split, n, labels) for own in corpora]) for n in names},
+            {n: np.concatenate([_gold(c, split, n, labels) for c in corpora]) for n in names},
             np.concatenate([part.punctuation for part in parts]),
-            np.concatenate([part.heads for part in parts]),
-            np.concatenate(relations) if relations else None,
+            {s: joined_trees([part.trees[s] for part in parts]) for s in trees},
+            parts[0].is_tallied,
             tuple(len(part.lengths) for part in parts),
         )
 
@@ -87,6 +87,7 @@ def pooled(corpora: Sequence[Corpus]) -> Corpus:
 def _gold(
     corpus: Corpus, split: str, name: str, labels: Mapping[str, list[str]]
 ) -> NDArray[np.float32]:
+    """Return an objective's targets. Labels get their numbers among those of all treebanks."""
     gold = corpus.splits[split].gold[name]
     if name not in labels:
         return gold

@@ -1,8 +1,9 @@
 """A treebank's gold targets: checked, cached, and in the form that workers get."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,28 +12,52 @@ from orthoray.corpus.sentence import Sentence
 from orthoray.datasets.corpus import Corpus, GoldSplit
 from orthoray.evaluation.sentence_scores import counts_every_length
 from orthoray.probes.gold import pack_labels, targets_per_word
-from orthoray.structures import BUILT_IN, lexical
-from orthoray.structures.cache import Gold, GoldCache, digest_arrays
-from orthoray.structures.counts import unsupported_structures
-from orthoray.structures.objective import LABEL, readout_of
+from orthoray.probes.gold_trees import GoldTrees
+from orthoray.readouts.targets import TargetKind
+from orthoray.structures import dependency
+from orthoray.structures.cache import Gold, GoldCache
+from orthoray.structures.gold import SplitContext, checked_values, gold_values
+from orthoray.structures.needs import objection_to
+from orthoray.structures.objective import readout_of
 from orthoray.structures.open_wordnet import OpenWordnet
-from orthoray.structures.registry import LexicalPairs, gold_values, structure_of
+from orthoray.structures.registry import BUILT_IN, structure_of
+from orthoray.structures.structure import Baseline, LexicalPairs, Structure, TreeKind
+from orthoray.structures.summaries import summary_of
+from orthoray.structures.trees import are_tree_distances
+from orthoray.support.array_digest import digest_arrays
 from orthoray.support.errors import InputError
 from orthoray.support.files import digest
 
 _EXAMPLE_LENGTHS = (7, 11, 15)
+_LONGEST_EXAMPLE = 40
 
 
 def needs_wordnet(objectives: Iterable[str]) -> bool:
-    return any(structure_of(name) is lexical.STRUCTURE for name in objectives)
+    return any("wordnet" in structure_of(name).needs for name in objectives)
+
+
+def structures_of(objectives: Iterable[str]) -> list[Structure]:
+    return list({structure_of(name).name: structure_of(name) for name in objectives}.values())
+
+
+class ExampleSentence(NamedTuple):
+    """A test sentence whose gold and predicted trees the report draws."""
+
+    words: Sequence[str]
+    upos: Sequence[str]
+    heads: Sequence[int]
 
 
 class Targets:
     """The targets of some objectives on some sentences. Models that skip the same ones share them.
 
-    Built-in ones that the cache lacks take seconds. They are computed on first use, so that Ray
-    can start meanwhile. `error` makes an exception of a split and its problem. `split_name` is
-    what structures are told of a lone file that is scored as a test split.
+    Built-in ones that the cache lacks take seconds, and are computed on first use.
+
+    Args:
+        error: Makes the exception for a split that cannot serve an objective, from the split's name
+            and the problem.
+        split_name: What structures are told of a lone file that is scored as a test split.
+        summaries: What each structure made of a probe's training split, where that is not here.
     """
 
     def __init__(
@@ -43,9 +68,10 @@ class Targets:
         wordnet: OpenWordnet | None,
         error: Callable[[str, str], InputError],
         split_name: str | None = None,
+        summaries: Mapping[str, Any] | None = None,
     ) -> None:
-        self.sentences, self.objectives, self._error = splits, sorted(objectives), error
-        self._lexical_pairs, self._split_name = lexical_pairs, split_name
+        self.sentences = splits
+        self.objectives = sorted(objectives)
         self.wordnet = wordnet if needs_wordnet(self.objectives) else None
         self.lengths = {name: np.array(list(map(len, split))) for name, split in splits.items()}
         self.punctuation = {
@@ -53,23 +79,55 @@ class Targets:
             for name, split in splits.items()
         }
         self.labels: dict[str, list[str]] = {}
+        self._error = error
+        self._context = SplitContext("", lexical_pairs, self.wordnet, split_name)
         self._cache = GoldCache(splits, lexical_pairs, wordnet)
         self.key = self._cache.sentences
-        self._paths = {name: self._cache.path(name) for name in self.objectives}
-        stored = {name: path and self._cache.read(path) for name, path in self._paths.items()}
-        self._gold = {name: gold for name, gold in stored.items() if gold}
-        self._check_supported([name for name in self.objectives if name not in self._gold])
-        for name in (name for name, path in self._paths.items() if not path):
-            self.gold(name)  # A user's code may be at fault, which is said before Ray starts.
+        self._gold: dict[tuple[str, TargetKind], Gold] = {}
         self._used: dict[str, NDArray[np.bool_]] = {}
 
+        self._paths = {self._kind(o): self._cache.path(*self._source(o)) for o in self.objectives}
+        for kind, path in self._paths.items():
+            if path and (stored := self._cache.read(path)):
+                self._gold[kind] = stored
+        self._check_supported([o for o in self.objectives if self._kind(o) not in self._gold])
+        self.summaries = self._summaries(summaries or {})
+        """What each structure that has `summarise` made of the training split."""
+        for name in self.objectives:
+            if not self._paths[self._kind(name)]:
+                self.gold(name)  # A user's code may be at fault, which is said before the work.
+
+    @staticmethod
+    def _source(objective: str) -> tuple[Structure, TargetKind]:
+        return structure_of(objective), readout_of(objective).targets
+
+    @staticmethod
+    def _kind(objective: str) -> tuple[str, TargetKind]:
+        """Return what the objectives that have the same gold share."""
+        return structure_of(objective).name, readout_of(objective).targets
+
+    def _summaries(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        sentences = self.sentences.get("train") or self.sentences["test"]
+        return {
+            s.name: given[s.name] if s.name in given else summary_of(s, sentences)
+            for s in structures_of(self.objectives)
+            if s.summarise is not None
+        }
+
     def gold(self, objective: str) -> Gold:
-        if objective not in self._gold:
-            compute = self._labels if readout_of(objective) == LABEL else self._numbers
-            self._gold[objective] = compute(objective)
-            if path := self._paths[objective]:
-                self._cache.write(path, self._gold[objective])
-        return self._gold[objective]
+        kind = self._kind(objective)
+        if kind not in self._gold:
+            compute = self._labels if readout_of(objective).has_labels else self._numbers
+            self._gold[kind] = compute(objective)
+            if path := self._paths[kind]:
+                self._cache.store(path, self._gold[kind])
+        return self._gold[kind]
+
+    def guesses(self, baseline: Baseline, objective: str, split: str) -> NDArray[np.float32]:
+        """Return what a baseline guesses for an objective's targets, packed as those are."""
+        structure, kind = self._source(objective)
+        purpose = f"the baseline {baseline.name}"
+        return self._packed(getattr(baseline, kind), kind, structure, split, purpose)
 
     @property
     def controls(self) -> frozenset[str]:
@@ -82,7 +140,7 @@ class Targets:
 
     def counts_every_length(self, objectives: Sequence[str]) -> bool:
         """Return whether any correlation of these objectives is taken over unusual lengths."""
-        correlated = [name for name in objectives if readout_of(name) != LABEL]
+        correlated = [name for name in objectives if readout_of(name).is_correlated]
         on_train = self.controls.intersection(correlated)
         return any(
             on_train if split == "train" else correlated for split in self._of_unusual_lengths
@@ -93,34 +151,108 @@ class Targets:
         return [split for split, lengths in self.lengths.items() if counts_every_length(lengths)]
 
     @cached_property
-    def examples(self) -> list[int]:
-        test = self.lengths["test"]
-        nearest = (int(np.abs(test - length).argmin()) for length in _EXAMPLE_LENGTHS)
-        return [number for number in dict.fromkeys(nearest) if test[number] <= 40]
-
-    @cached_property
     def corpus(self) -> Corpus:
-        splits = {name: self._split(name, own) for name, own in self.sentences.items()}
+        splits = {name: self._split(name) for name in self.sentences}
         return Corpus(splits, self.labels, self.controls, self.examples)
 
-    def _split(self, name: str, sentences: Sequence[Sentence]) -> GoldSplit:
+    def _split(self, split: str) -> GoldSplit:
         return GoldSplit(
-            self.lengths[name],
-            {objective: self.gold(objective)[name] for objective in self.objectives},
-            self.punctuation[name],
-            np.array([head for s in sentences for head in s.heads or [-1] * len(s)], np.int16),
-            np.array(self._test_relations) if name == "test" else None,
+            self.lengths[split],
+            {objective: self.gold(objective)[split] for objective in self.objectives},
+            self.punctuation[split],
+            {structure: trees[split] for structure, trees in self._trees.items()},
+            is_tallied=split == "test",
         )
+
+    def tree_kind(self, objective: str) -> TreeKind | None:
+        """Return what kind of tree the objective's structure is in this treebank, if any."""
+        trees = self._trees.get(structure_of(objective).name)
+        return trees["test"].kind if trees else None
+
+    @cached_property
+    def _trees(self) -> dict[str, dict[str, GoldTrees]]:
+        """The gold trees of each structure that is one, for each split."""
+        return {
+            structure.name: {s: self._gold_trees(structure, kind, s) for s in self.sentences}
+            for structure in structures_of(self.objectives)
+            if (kind := self._found_tree_kind(structure)) is not None
+        }
+
+    def _found_tree_kind(self, structure: Structure) -> TreeKind | None:
+        if structure.tree != "auto":
+            return structure.tree
+        if structure.heads is not None:
+            return "edges"
+        if (gold := self._gold.get((structure.name, "distances"))) is None:
+            return None
+        matrices = (
+            packed.reshape(length, length)
+            for split, lengths in self.lengths.items()
+            for packed, length in zip(
+                np.split(gold[split], np.cumsum(lengths**2)[:-1]), lengths, strict=True
+            )
+        )
+        return "edges" if all(map(are_tree_distances, matrices)) else None
+
+    def _gold_trees(self, structure: Structure, kind: TreeKind, split: str) -> GoldTrees:
+        purpose = f"the {structure.name}_ objectives"
+        heads = None
+        names = None
+        if structure.heads is not None:
+            packed = self._packed(structure.heads, "heads", structure, split, purpose)
+            heads = np.nan_to_num(packed, nan=-1).astype(np.int64)
+        if structure.recall_by is not None and split == "test":
+            packed = self._packed(structure.recall_by, "labels", structure, split, purpose)
+            names = np.array([name or "_" for name in packed])
+        return GoldTrees(kind, heads, names)
+
+    def tree_determinants(self, objectives: Iterable[str]) -> list[object]:
+        """Return what the tree scores of these objectives depend on, beside their gold.
+
+        Dependency trees have `test_relations_digest` for that. A tree that is known by its
+        distances alone needs nothing.
+        """
+        found = {}
+        for structure in structures_of(objectives):
+            trees = self._trees.get(structure.name, {})
+            heads = [t.heads for t in trees.values() if t.heads is not None]
+            names = [t.names.tolist() for t in trees.values() if t.names is not None]
+            is_declared = structure.tree != "auto" and structure not in BUILT_IN
+            if structure is not dependency.STRUCTURE and (heads or names or is_declared):
+                found[structure.name] = [structure.tree, digest_arrays(heads), digest(names)]
+        return [{"trees": found}] if found else []
+
+    @cached_property
+    def _example_heads(self) -> list[NDArray[np.int64]]:
+        """The test sentences' heads, in the one structure of the job that has some, if just one."""
+        of_test = (trees["test"].heads for trees in self._trees.values())
+        heads = [packed for packed in of_test if packed is not None]
+        return np.split(heads[0], np.cumsum(self.lengths["test"])[:-1]) if len(heads) == 1 else []
+
+    @cached_property
+    def examples(self) -> list[int]:
+        """The numbers of a few test sentences of different lengths, whose gold has one root."""
+        rooted = [n for n, heads in enumerate(self._example_heads) if np.sum(heads < 0) == 1]
+        lengths = self.lengths["test"][rooted]
+        nearest = (int(np.abs(lengths - length).argmin()) for length in _EXAMPLE_LENGTHS if rooted)
+        return [rooted[n] for n in dict.fromkeys(nearest) if lengths[n] <= _LONGEST_EXAMPLE]
+
+    def example_sentences(self) -> list[ExampleSentence]:
+        test = self.sentences["test"]
+        return [
+            ExampleSentence(test[n].forms, test[n].upos, self._example_heads[n].tolist())
+            for n in self.examples
+        ]
 
     @cached_property
     def digests(self) -> dict[str, str]:
         """A hash of each objective's values, which covers trees, WordNet and a user's code."""
         values = {name: digest_arrays(self.gold(name).values()) for name in self.objectives}
-        return values | {name: digest([values[name], own]) for name, own in self.labels.items()}
+        return values | {name: digest([values[name], self.labels[name]]) for name in self.labels}
 
     @cached_property
     def _test_relations(self) -> list[str]:
-        return [name or "_" for own in self.sentences["test"] for name in own.universal_relations]
+        return [name or "_" for s in self.sentences["test"] for name in s.universal_relations]
 
     @cached_property
     def test_relations_digest(self) -> str:
@@ -133,7 +265,8 @@ class Targets:
     @property
     def bytes(self) -> int:
         lengths = np.concatenate(list(self.lengths.values()))
-        return 4 * sum(int((lengths ** len(readout_of(o).shape(1))).sum()) for o in self.objectives)
+        powers = [2 if readout_of(name).pairwise else 1 for name in self.objectives]
+        return 4 * sum(int((lengths**power).sum()) for power in powers)
 
     def used(self, objective: str) -> NDArray[np.bool_]:
         """Return which training words have a target."""
@@ -143,39 +276,57 @@ class Targets:
         return self._used[objective]
 
     def _check_supported(self, objectives: list[str]) -> None:
-        for split, sentences in self.sentences.items() if objectives else ():
-            for name, cause in unsupported_structures(sentences, objectives, self.wordnet).items():
-                raise self._unsupported(f"the {name}_ objectives", split, cause)
+        for split, sentences in self.sentences.items():
+            for structure in structures_of(objectives):
+                if (cause := objection_to(structure, sentences, self.wordnet)) is not None:
+                    raise self._unsupported(f"the {structure.name}_ objectives", split, cause)
         if self.wordnet and needs_wordnet(objectives):
             self.wordnet.check_synsets()
 
-    def _values(self, objective: str, split: str) -> list[np.ndarray]:
-        return gold_values(
-            objective,
-            self.sentences[split],
-            split,
-            self._lexical_pairs,
-            self.wordnet,
-            self._split_name,
-        )
+    def _context_of(self, structure: Structure, split: str) -> SplitContext:
+        return self._context._replace(split=split, summary=self.summaries.get(structure.name))
+
+    def _packed(
+        self,
+        function: Callable[..., Any],
+        kind: TargetKind,
+        structure: Structure,
+        split: str,
+        purpose: str,
+    ) -> NDArray[Any]:
+        context = self._context_of(structure, split)
+        values = checked_values(function, kind, self.sentences[split], context, purpose)
+        return np.concatenate([of_sentence.ravel() for of_sentence in values])
+
+    def _values(self, objective: str, split: str) -> list[NDArray[Any]]:
+        context = self._context_of(structure_of(objective), split)
+        return gold_values(objective, self.sentences[split], context)
 
     def _numbers(self, objective: str) -> Gold:
         gold = {}
         for split in self.sentences:
-            gold[split] = np.concatenate([own.ravel() for own in self._values(objective, split)])
-            if not (gold[split] > 0).any():
+            gold[split] = np.concatenate([part.ravel() for part in self._values(objective, split)])
+            if readout_of(objective).chooses_heads:
+                if not (gold[split] >= 0).any():
+                    raise self._unsupported(objective, split, "no word has a single head")
+            elif not (gold[split] > 0).any():
                 raise self._unsupported(objective, split, "it has no target above 0")
         return gold
 
     def _labels(self, objective: str) -> Gold:
-        values = [own for split in self.sentences for own in self._values(objective, split)]
+        values = [labels for split in self.sentences for labels in self._values(objective, split)]
         lengths = np.concatenate(list(self.lengths.values())).tolist()
-        numbers, self.labels[objective] = pack_labels(objective, values, lengths)
-        ends = np.cumsum([own.sum() for own in self.lengths.values()])
+        numbers, names = pack_labels(objective, values, lengths)
+        for other in self.objectives:
+            if self._kind(other) == self._kind(objective):
+                self.labels[other] = names
+        ends = np.cumsum([of_split.sum() for of_split in self.lengths.values()])
         gold = dict(zip(self.sentences, np.split(numbers, ends[:-1]), strict=True))
-        for split, own in gold.items():
-            if len(np.unique(own[~np.isnan(own)])) < 1 + (split == "train"):
-                cause = "its words have no labels to tell apart (relations are read from DEPREL)"
+        for split, packed in gold.items():
+            if len(np.unique(packed[~np.isnan(packed)])) < 1 + (split == "train"):
+                cause = "its words have no labels to tell apart"
+                if structure_of(objective) is dependency.STRUCTURE:
+                    cause += " (relations are read from DEPREL)"
                 raise self._unsupported(objective, split, cause)
         return gold
 

@@ -1,73 +1,159 @@
-"""Attachment scores, over the words that are not punctuation and pooled over all sentences."""
+"""The scores of trees and labels, over the words that are not punctuation, pooled over a split."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import torch
+from jaxtyping import Bool
 from torch import Tensor
 
-from orthoray.evaluation.decoding import Predicted, Trees, decode, relation_names
+from orthoray.evaluation.bracket_scores import (
+    FOUND_OR_MISSED,
+    add_bracket_scores,
+    band_of,
+    is_tallied,
+)
+from orthoray.evaluation.decoding import (
+    DecodedTrees,
+    companion,
+    decode,
+    of_same_structure,
+    tree_objectives,
+)
+from orthoray.evaluation.predicted import Predicted
 from orthoray.evaluation.predictions import Predictor
 from orthoray.evaluation.scoreboard import Answers, Scoreboard
 from orthoray.evaluation.sentence_scores import SentenceScores
-from orthoray.evaluation.trees import directed_tree, shallowest, shared_edges, spanning_tree
+from orthoray.evaluation.trees import (
+    Heads,
+    Mask,
+    directed_tree,
+    shallowest,
+    shared_edges,
+    spanning_tree,
+    tree_distances,
+)
 from orthoray.probes.blocks import Block, blocks
 from orthoray.probes.data import Split
 from orthoray.probes.gold import renumbering
+from orthoray.probes.gold_trees import GoldTrees
 from orthoray.probes.probe import Probe
-from orthoray.structures.objective import TREE_DEPTH, TREE_DISTANCE, TREE_LABEL
+from orthoray.structures.objective import Objective, readout_of
 from orthoray.support.products import tensor_float_32
 
 _EDGE_LENGTHS = {"1": 1, "2": 2, "3-4": 3, "5-7": 5, "8+": 8}
 
 
-def add_attachments(board: Scoreboard, block: Block, predicted: Predicted) -> None:
-    """Add the accuracies that these predictions allow."""
-    words = block.not_punctuation
-    if (depths := predicted.values.get(TREE_DEPTH)) is not None:
-        right = shallowest(depths, words) == shallowest(block.gold(TREE_DEPTH), words)
-        board.count(TREE_DEPTH, "root_accuracy", block, right, words.any(1))
-    for name in (name for name in predicted.values if name in predicted.labels):
-        _add_labels(
-            board, block, name, name, predicted.values[name].argmax(-1), predicted.labels[name]
-        )
-    if TREE_DISTANCE not in predicted.values:
-        return
-    trees = decode(predicted, words)
-    gold = spanning_tree(block.gold(TREE_DISTANCE), words)
-    found = shared_edges(gold, trees.undirected)
-    board.count(TREE_DISTANCE, "uuas", block, found, gold >= 0)
-    if block.split.relations is not None:
-        _tally_edges(board, block, gold, found)
-    if trees.heads is not None:
-        _add_directed(board, block, predicted, trees)
+def trees_of(split: Split, objective: str) -> GoldTrees | None:
+    """Return the gold trees of an objective's structure, or None if that is no tree."""
+    if not split.trees and objective.startswith("dep_"):  # TRANSITION
+        return GoldTrees("edges")
+    return split.trees.get(Objective.named(objective).structure)
 
 
-def _gold_heads(block: Block) -> Tensor:
-    if block.split.heads is not None:
-        return block.heads
-    return directed_tree(block.gold(TREE_DISTANCE), block.gold(TREE_DEPTH), block.real)
+def _has_heads(split: Split, objective: str) -> bool:
+    trees = trees_of(split, objective)
+    return trees is not None and trees.heads is not None
 
 
-def _add_directed(board: Scoreboard, block: Block, predicted: Predicted, trees: Trees) -> None:
-    assert trees.heads is not None
-    attached, words = _gold_heads(block) == trees.heads, block.not_punctuation
-    board.count(TREE_DISTANCE, "uas", block, attached, words)
-    if trees.relations is None:
-        return
-    names, objective = relation_names(predicted), TREE_LABEL
-    if predicted.polar is not None:
-        objective = TREE_DISTANCE
-        _add_labels(board, block, objective, TREE_LABEL, trees.relations, names)
-    right, asked = _is_right(block, TREE_LABEL, trees.relations, names)
-    board.count(objective, "las", block, attached & right, asked)
+def _gold_heads(block: Block, objective: str) -> Heads:
+    return block.gold_heads(Objective.named(objective).structure)
+
+
+def add_tree_scores(board: Scoreboard, block: Block, predicted: Predicted) -> None:
+    """Add the accuracies that these predictions allow: of roots, labels, edges and brackets."""
+    for name, values in predicted.values.items():
+        if readout_of(name).targets == "depths" and _has_heads(block.split, name):
+            _add_roots(board, block, name, values)
+    for name, values in predicted.values.items():
+        if readout_of(name).has_labels:
+            _add_labels(board, block, name, name, values.argmax(-1), predicted.labels[name])
+    has_las: set[str | None] = set()
+    for name in tree_objectives(predicted.values):
+        if (gold := trees_of(block.split, name)) is None:
+            continue
+        if gold.kind == "brackets":
+            add_bracket_scores(board, block, name, predicted.distances(name))
+            continue
+        trees = decode(predicted, name, block.not_punctuation, gold.heads is not None)
+        add_edge_scores(board, block, name, trees.undirected)
+        if trees.heads is not None:
+            add_head_scores(board, block, name, trees.heads)
+        # A structure's labels have one LAS, that of the best of its trees.
+        if trees.labelled is not None and trees.labelled not in has_las:
+            _add_relations(board, block, name, trees, name in predicted.edge_scores)
+            has_las.add(trees.labelled)
+
+
+add_attachments = add_tree_scores  # TRANSITION
+
+
+def _add_roots(board: Scoreboard, block: Block, objective: str, depths: Tensor) -> None:
+    gold = block.gold(objective)
+    words = block.not_punctuation & ~gold.isnan()
+    right = shallowest(depths, words) == shallowest(gold, words)
+    board.count(objective, "root_accuracy", block, right, words.any(1))
+
+
+def _of_rooted_trees(block: Block, objective: str) -> Mask:
+    """Return the words that count in sentences in which every word but one has a single head."""
+    has_one_root = ((_gold_heads(block, objective) < 0) & block.real).sum(1) == 1
+    is_tree = _are_trees(block, _gold_distances(block, objective))
+    return block.not_punctuation & (has_one_root & is_tree)[:, None]
+
+
+def _gold_distances(block: Block, objective: str) -> Tensor:
+    if readout_of(objective).pairwise:
+        return block.gold(objective)
+    return tree_distances(_gold_heads(block, objective), block.real)
+
+
+def _are_trees(block: Block, distances: Tensor) -> Bool[Tensor, " sentence"]:
+    """Return which sentences' graphs are connected, and have one edge fewer than words."""
+    words = block.real.sum(1)
+    reaches_first = (distances[:, 0, 1:] > 0).sum(1)
+    return (reaches_first == words - 1) & ((distances == 1).sum((1, 2)) == 2 * (words - 1))
+
+
+def add_edge_scores(board: Scoreboard, block: Block, objective: str, undirected: Heads) -> None:
+    """Add UUAS, over the sentences whose gold is a tree."""
+    distances = _gold_distances(block, objective)
+    gold = spanning_tree(distances, block.not_punctuation)
+    gold = gold.where(_are_trees(block, distances)[:, None], -1)
+    found = shared_edges(gold, undirected)
+    board.count(objective, "uuas", block, found, gold >= 0)
+    if is_tallied(block) and _has_heads(block.split, objective):
+        _tally_edges(board, block, objective, gold, found)
+
+
+def add_head_scores(board: Scoreboard, block: Block, objective: str, heads: Heads) -> None:
+    """Add UAS, over the sentences whose gold is a tree with one root."""
+    attached = _gold_heads(block, objective) == heads
+    board.count(objective, "uas", block, attached, _of_rooted_trees(block, objective))
+
+
+def _add_relations(
+    board: Scoreboard, block: Block, objective: str, trees: DecodedTrees, are_from_edges: bool
+) -> None:
+    """Add LAS. It stands under the objective that predicted the labels."""
+    assert trees.labelled is not None and trees.relations is not None
+    labels = trees.labelled, trees.relations, trees.relation_names
+    in_trees = _of_rooted_trees(block, objective)
+    if are_from_edges:
+        _add_labels(board, block, objective, *labels, among=in_trees)
+    right, asked = _is_right(block, *labels)
+    attached = _gold_heads(block, objective) == trees.heads
+    scored = objective if are_from_edges else trees.labelled
+    board.count(scored, "las", block, attached & right, asked & in_trees)
 
 
 def _is_right(
     block: Block, labelled: str, predicted: Tensor, names: Sequence[str]
 ) -> tuple[Tensor, Tensor]:
     """Return which labels are right, and which count. One that the probe lacks is an error."""
-    gold, numbers = block.gold(labelled), renumbering(names, block.split.labels[labelled])
+    gold = block.gold(labelled)
+    numbers = renumbering(names, block.split.labels[labelled])
     return block.split.on_device(numbers)[predicted] == gold, block.not_punctuation & ~gold.isnan()
 
 
@@ -78,30 +164,39 @@ def _add_labels(
     labelled: str,
     predicted: Tensor,
     names: Sequence[str],
+    among: Mask | None = None,
 ) -> None:
     right, asked = _is_right(block, labelled, predicted, names)
+    if among is not None:
+        asked = asked & among
     board.count(objective, "label_accuracy", block, right, asked)
-    if block.split.relations is not None:
-        numbers, rows = block.gold(labelled)[asked].long().cpu(), asked.nonzero()[:, 0].cpu()
-        gold, sentences = np.array(block.split.labels[labelled]), block.sentences[rows.numpy()]
-        answers = Answers(sentences, gold[numbers.numpy()], predicted[:, asked], names)
-        board.tally(objective, "label", answers)
+    if is_tallied(block):
+        numbers = block.gold(labelled)[asked].long().cpu().numpy()
+        gold = np.array(block.split.labels[labelled])[numbers]
+        sentences = block.sentences[asked.nonzero()[:, 0].cpu().numpy()]
+        board.tally(objective, "label", Answers(sentences, gold, predicted[:, asked], names))
 
 
-def _tally_edges(board: Scoreboard, block: Block, gold: Tensor, found: Tensor) -> None:
-    """Count the gold edges that were found, by their dependent's relation and by their length."""
-    heads, relations, ends = block.split.heads, block.split.relations, gold.cpu().numpy()
-    assert heads is not None and relations is not None
-    sentences, here = np.nonzero(ends >= 0)
-    there, answers = ends[sentences, here], found[:, gold >= 0]
-    dependents = np.where(heads[block.words[sentences, there]] == here, there, here)
-    bands = np.searchsorted(list(_EDGE_LENGTHS.values()), abs(here - there), "right") - 1
-    for by, values in (
-        ("relation", relations[block.words[sentences, dependents]]),
-        ("edge_length", np.array(list(_EDGE_LENGTHS))[bands]),
-    ):
-        own = Answers(block.sentences[sentences], values, answers, ["missed", "found"])
-        board.tally(TREE_DISTANCE, by, own)
+def _tally_edges(
+    board: Scoreboard, block: Block, objective: str, gold: Heads, found: Tensor
+) -> None:
+    """Count the gold edges that were found, by their length and by their dependent's relation."""
+    trees = trees_of(block.split, objective)
+    assert trees is not None and trees.heads is not None
+    ends = gold.cpu().numpy()
+    rows, here = np.nonzero(ends >= 0)
+    there = ends[rows, here]
+    kinds = {"edge_length": band_of(abs(here - there), _EDGE_LENGTHS)}
+    if trees.names is not None:
+        is_downward = trees.heads[block.words[rows, there]] == here
+        relations = trees.names[block.words[rows, np.where(is_downward, there, here)]]
+        # A graph's node may have several parents. Its edges then have no relation of their own.
+        is_known = is_downward | (trees.heads[block.words[rows, here]] == there)
+        has_one_root = ((trees.heads[block.words] < 0) & block.real.cpu().numpy()).sum(1) == 1
+        kinds["relation"] = np.where(is_known | has_one_root[rows], relations, "_")
+    for by, values in kinds.items():
+        answers = Answers(block.sentences[rows], values, found[:, gold >= 0], FOUND_OR_MISSED)
+        board.tally(objective, by, answers)
 
 
 @torch.inference_mode()
@@ -109,21 +204,20 @@ def _tally_edges(board: Scoreboard, block: Block, gold: Tensor, found: Tensor) -
 def separate_uas(
     depth_probes: Sequence[Probe], distance_probes: Sequence[Probe], split: Split
 ) -> list[SentenceScores]:
-    """Return UAS from each pair of probes that were trained apart."""
-    depths = Predictor(depth_probes, [TREE_DEPTH], split.vectors.device)
-    distances = Predictor(distance_probes, [TREE_DISTANCE], split.vectors.device)
+    """Return UAS from each pair of probes that were trained apart on one structure."""
+    of_distances = tree_objectives(distance_probes[0].objectives)[0]
+    of_depths = companion(of_distances, "depths", depth_probes[0].objectives)
+    assert of_depths is not None
+    predict_depths = Predictor(depth_probes, [of_depths], split.vectors.device)
+    predict_distances = Predictor(distance_probes, [of_distances], split.vectors.device)
     board = Scoreboard(split, len(depth_probes))
     for block in blocks(split):
-        vectors, words = block.vectors(), block.not_punctuation
-        heads = directed_tree(
-            distances(vectors).values[TREE_DISTANCE], depths(vectors).values[TREE_DEPTH], words
-        )
-        board.count(TREE_DISTANCE, "uas", block, heads == _gold_heads(block), words)
+        vectors = block.vectors()
+        distances = predict_distances(vectors).distances(of_distances)
+        depths = predict_depths(vectors).values[of_depths]
+        heads = directed_tree(distances, depths, block.not_punctuation)
+        add_head_scores(board, block, of_distances, heads)
     return board.result()
-
-
-def tree_objectives(probe: Probe) -> list[str]:
-    return [name for name in probe.objectives if name in (TREE_DEPTH, TREE_LABEL, TREE_DISTANCE)]
 
 
 @torch.inference_mode()
@@ -131,15 +225,22 @@ def tree_objectives(probe: Probe) -> list[str]:
 def predicted_trees(
     probes: Sequence[Probe], split: Split, sentences: Sequence[int]
 ) -> list[list[list[int]]]:
-    """Return each probe's trees for the sentences: directed if it reads depths or labels too."""
+    """Return each probe's trees for some sentences, if it reads a structure that has heads.
+
+    They are directed if the probe chooses heads, or reads the structure's depths or labels too.
+    """
+    alike: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for number, probe in enumerate(probes):
+        decodable = (name for name in tree_objectives(probe.objectives) if _has_heads(split, name))
+        if sentences and (objective := next(decodable, None)):
+            alike[of_same_structure(objective, probe.objectives)].append(number)
     trees: list[list[list[int]]] = [[] for _ in probes]
-    kinds = {tuple(tree_objectives(probe)) for probe in probes if TREE_DISTANCE in probe.objectives}
-    for names in kinds if sentences else ():
-        numbers = [n for n, probe in enumerate(probes) if tuple(tree_objectives(probe)) == names]
+    for objectives, numbers in alike.items():
         block = Block(split, np.array(sentences))
-        predict = Predictor([probes[number] for number in numbers], names, split.vectors.device)
-        found = decode(predict(block.vectors()), block.not_punctuation)
-        heads: torch.Tensor = found.undirected if found.heads is None else found.heads
+        predict = Predictor([probes[n] for n in numbers], objectives, split.vectors.device)
+        objective = tree_objectives(objectives)[0]
+        found = decode(predict(block.vectors()), objective, block.not_punctuation)
+        heads = found.undirected if found.heads is None else found.heads
         for number, rows in zip(numbers, heads.tolist(), strict=True):
             trees[number] = [row[:n] for row, n in zip(rows, block.lengths, strict=True)]
     return trees

@@ -28,7 +28,8 @@ def spanning_tree(distances: Distances, words: Mask) -> Heads:
         nearest.scatter_(-1, joined, torch.inf)
         offer = distances.gather(-2, joined.expand(shape)[..., None, :])[..., 0, :]
         closer = (offer < nearest).logical_and_(outside)
-        nearest, heads = offer.where(closer, nearest), joined.where(closer, heads)
+        nearest = offer.where(closer, nearest)
+        heads = joined.where(closer, heads)
         joined = nearest.argmin(-1, keepdim=True)
     return heads
 
@@ -46,22 +47,40 @@ def directed_tree(distances: Distances, depths: Depths, words: Mask) -> Heads:
 
 def rerooted(heads: Heads, root: Int[Tensor, " *tree"]) -> Heads:
     """Return the same edges, directed away from `root`."""
-    turned, word = heads.clone(), root[..., None]
+    turned = heads.clone()
+    word = root[..., None]
     previous = torch.full_like(word, -1)
     for _ in range(heads.shape[-1]):
         turned.scatter_(-1, word, previous)
         above = heads.gather(-1, word)
-        previous, word = word.where(above >= 0, previous), above.where(above >= 0, word)
+        previous = word.where(above >= 0, previous)
+        word = above.where(above >= 0, word)
     return turned
 
 
 def path_sums(heads: Heads, values: Depths) -> Depths:
-    """Return, per word, the sum of the values on its way up to the root, without the root's."""
-    places = torch.arange(heads.shape[-1], device=heads.device)
-    sums, above = values.where(heads >= 0, 0), heads.where(heads >= 0, places)
-    for _ in range(heads.shape[-1].bit_length()):
-        sums, above = sums + sums.gather(-1, above), above.gather(-1, above)
+    """Return for each word the sum of the values on its way up to the root, without the root's."""
+    itself = torch.arange(heads.shape[-1], device=heads.device)
+    sums = values.where(heads >= 0, 0)
+    above = heads.where(heads >= 0, itself)
+    for _ in range(heads.shape[-1].bit_length()):  # Each round doubles the length of the way.
+        sums = sums + sums.gather(-1, above)
+        above = above.gather(-1, above)
     return sums
+
+
+def tree_distances(heads: Heads, words: Mask) -> Distances:
+    """Return the number of edges between each two of `words`, or NaN where no path leads."""
+    itself = torch.arange(heads.shape[-1], device=heads.device)
+    above = heads.where(heads >= 0, itself)
+    lineage = (itself[:, None] == itself).expand(*heads.shape, -1)
+    for _ in range(heads.shape[-1].bit_length()):
+        lineage = lineage | lineage.gather(-2, above[..., None].expand_as(lineage))
+        above = above.gather(-1, above)
+    shared = lineage.float() @ lineage.float().mT  # The words that lie above both.
+    depths = shared.diagonal(dim1=-2, dim2=-1)
+    distances = depths[..., :, None] + depths[..., None, :] - 2 * shared
+    return distances.where((shared > 0) & words[..., :, None] & words[..., None, :], torch.nan)
 
 
 def shallowest(depths: Depths, words: Mask) -> Int[Tensor, " *tree"]:
@@ -69,7 +88,7 @@ def shallowest(depths: Depths, words: Mask) -> Int[Tensor, " *tree"]:
 
 
 def shared_edges(a: Heads, b: Heads) -> Bool[Tensor, "*tree word"]:
-    """Return, per word, whether b has a's edge to its head too, in either direction."""
+    """Return for each word whether b has a's edge to its head too, in either direction."""
     a, b = torch.broadcast_tensors(a, b)
     reversed_in_b = b.gather(-1, a.clamp(min=0)) == torch.arange(a.shape[-1], device=a.device)
     return (a >= 0) & ((a == b) | reversed_in_b)

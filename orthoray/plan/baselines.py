@@ -1,11 +1,11 @@
-"""The baselines of a plan's treebanks. They need no model, so the driver scores them itself."""
+"""Storing the baselines of a plan's treebanks. They need no model, so the driver scores them."""
 
+from orthoray.datasets.baselines import baselines_of, further_baselines, score_baselines
 from orthoray.datasets.targets import Targets
 from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.plan.state import JobState
-from orthoray.structures import position
-from orthoray.structures.cache import digest_arrays
-from orthoray.structures.registry import structure_of
+from orthoray.structures.structure import WORD_ORDER
+from orthoray.support.array_digest import digest_arrays
 from orthoray.support.files import digest
 
 
@@ -24,34 +24,36 @@ def baseline_key(targets: Targets) -> str:
         key.append({"relations": targets.test_relations_digest})
     if not all(s.has_universal_tags for split in targets.sentences.values() for s in split):
         key.append({"punctuation": digest_arrays(targets.punctuation.values())})
+    key += targets.tree_determinants(targets.objectives)
+    if guesses := _unusual_guesses(targets):
+        key.append({"guesses": guesses})
     return digest(key)
+
+
+def _unusual_guesses(targets: Targets) -> list[tuple[str, str, str]]:
+    """Return a digest of what each baseline other than word order guesses for each objective."""
+    return [
+        (
+            name,
+            b.name,
+            digest_arrays(targets.guesses(b, name, split) for split in targets.sentences),
+        )
+        for name in targets.objectives
+        for b in baselines_of(name)
+        if b != WORD_ORDER
+    ]
 
 
 def save_baselines(state: JobState) -> None:
     for targets in dict.fromkeys(dataset.targets for dataset in state.plan.datasets):
         if state.folder.baseline(key := baseline_key(targets)) is None:
-            state.folder.save_baseline(
-                key, {s: score_baselines(targets, s) for s in targets.sentences}
-            )
+            state.folder.save_baseline(key, _all_scores(targets))
 
 
-def score_baselines(targets: Targets, split: str) -> SentenceScores:
-    """Return the baselines' scores. Word order is none for `pos`, whose gold it is."""
-    import torch
-
-    from orthoray.evaluation.baselines import baseline_scores, commonest_labels
-
-    wanted = targets.controls if split == "train" else targets.objectives
-    names = [name for name in sorted(wanted) if structure_of(name) is not position.STRUCTURE]
-    forms = {
-        name: [form for own in sentences for form in own.forms]
-        for name, sentences in targets.sentences.items()
-    }
-    guesses = {
-        name: commonest_labels(forms["train"], targets.gold(name)["train"], forms[split])
-        for name in names
-        if name in targets.labels and "train" in forms
-    }
-    return baseline_scores(
-        targets.corpus.split(split, torch.empty(len(forms[split]), 0)), names, guesses
-    )
+def _all_scores(targets: Targets) -> dict[str, SentenceScores]:
+    """Return the usual baselines under each split's name, and any others under `split:name`."""
+    scores = {split: score_baselines(targets, split) for split in targets.sentences}
+    for split in targets.sentences:
+        for name in further_baselines(targets.controls if split == "train" else targets.objectives):
+            scores[f"{split}:{name}"] = score_baselines(targets, split, name)
+    return scores

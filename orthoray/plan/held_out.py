@@ -1,6 +1,6 @@
 """Keeping the sentences that a probe is scored on out of its training.
 
-A treebank's own dev and test sentences are left out for every probe. Those of other treebanks are
+A treebank's dev and test sentences are left out for every probe on it. Those of other treebanks are
 left out for the probes that are scored on them, so no probe depends on the job's other probes.
 """
 
@@ -26,7 +26,8 @@ class HeldOut:
     def __init__(
         self, file: JobFile, treebanks: Mapping[str, Treebank], requests: Requests
     ) -> None:
-        self._file, self._treebanks = file, treebanks
+        self._file = file
+        self._treebanks = treebanks
         self._texts = cache(self._read_texts)
         self._shared = cache(self._find_shared)
         self._unseen: dict[Request, frozenset[str]] = defaultdict(frozenset)

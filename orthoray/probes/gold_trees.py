@@ -1,6 +1,7 @@
 """What a split knows of a structure that is a tree, beside that structure's gold distances."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,6 +27,10 @@ class GoldTrees(NamedTuple):
             None if self.heads is None else self.heads[words],
             None if self.names is None else self.names[words],
         )
+
+    def copied(self) -> "GoldTrees":
+        """Return trees that hold on to nothing in Ray's object store."""
+        return deepcopy(self)
 
 
 def joined_trees(parts: Sequence[GoldTrees]) -> GoldTrees:

@@ -1,7 +1,1 @@
-"""Gold depths, distances and labels. Importing this package registers the built-in structures."""
-
-from orthoray.structures import dependency, lexical, position, random, registry
-
-BUILT_IN = tuple(module.STRUCTURE for module in (dependency, lexical, position, random))
-for _structure in BUILT_IN:
-    registry.register_structure(_structure)
+"""Structures, which turn a sentence into gold depths, distances, labels and heads."""

@@ -5,106 +5,83 @@ A key is a digest of all that the targets follow from: the sentences, the struct
 labels take no time.
 """
 
-import hashlib
-import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
-from orthoray import structures
 from orthoray.corpus.sentence import Sentence
 from orthoray.corpus.treebank import words_and_tree
-from orthoray.structures import lexical, registry, wordnet
-from orthoray.structures.objective import LABEL, readout_of
+from orthoray.readouts.targets import TargetKind
+from orthoray.storage.gold_cache import gold_bytes, holds_gold, read_gold
+from orthoray.structures import wordnet
 from orthoray.structures.open_wordnet import OpenWordnet
+from orthoray.structures.registry import BUILT_IN
+from orthoray.structures.structure import Structure
+from orthoray.support.array_digest import digest_arrays as digest_arrays
 from orthoray.support.errors import InputError
 from orthoray.support.files import cache_root, digest, file_digest
-from orthoray.support.ownership import Recogniser, by_name, first_bytes, guarded_cache
-
-FORMAT = 1
-_HEADER = re.compile(rb'\{"__metadata__":\{(("format":"1"|"digest":"[0-9a-f]{16}"),?){2}\}')
+from orthoray.support.ownership import by_name, guarded_cache
 
 Gold = dict[str, NDArray[np.float32]]
-"""One objective's packed targets, per split."""
-
-
-def digest_arrays(arrays: Iterable[NDArray[Any]]) -> str:
-    total = hashlib.sha256()
-    for array in arrays:
-        total.update(array.data)
-    return total.hexdigest()[:16]
+"""One kind of a structure's targets, packed into one array for each split."""
 
 
 class GoldCache:
+    """The cached targets of one treebank's sentences."""
+
     def __init__(
         self,
         splits: Mapping[str, Sequence[Sentence]],
         lexical_pairs: str,
-        own: OpenWordnet | None = None,
+        open_wordnet: OpenWordnet | None = None,
     ) -> None:
-        self._splits, self._lexical_pairs = list(splits), lexical_pairs
-        self._own = own
-        self._folder = cache_root() / "gold"
+        self._splits = splits
+        self._lexical_pairs = lexical_pairs
+        self._open_wordnet = open_wordnet
         self.sentences = digest([list(map(words_and_tree, split)) for split in splits.values()])
-        """A digest of the words and trees."""
+        """A digest of the words and their dependency trees."""
 
-    def path(self, objective: str) -> Path | None:
-        structure = registry.structure_of(objective)
-        if structure not in structures.BUILT_IN or readout_of(objective) == LABEL:
+    def path(self, structure: Structure, kind: TargetKind) -> Path | None:
+        """Return the file of these targets, or None if they are not cached."""
+        if structure not in BUILT_IN or kind == "labels":
             return None
-        key = [FORMAT, _source_digest(), self.sentences, objective]
-        if structure is lexical.STRUCTURE:
-            key += [self._lexical_pairs, wordnet.content_digest(), self._own and self._own.digest]
-        return self._folder / f"{digest(key)}.safetensors"
+        needed = [self._digest_of(need) for need in structure.needs if need != "heads"]
+        key = [_source_digest(), self.sentences, structure.name, kind, needed]
+        return cache_root() / "gold" / f"{digest(key)}.safetensors"
+
+    def _digest_of(self, need: str) -> str:
+        if need == "wordnet":
+            other = self._open_wordnet and self._open_wordnet.digest
+            return digest([self._lexical_pairs, wordnet.content_digest(), other])
+        return digest([getattr(s, need) for split in self._splits.values() for s in split])
 
     def read(self, path: Path) -> Gold | None:
         """Return the stored targets, or None if they are absent or damaged."""
-        try:
-            with safe_open(path, "numpy") as stored:
-                gold = {split: stored.get_tensor(split) for split in self._splits}
-                digested = (stored.metadata() or {}).get("digest") == digest_arrays(gold.values())
-                if not digested or any(values.dtype != "f4" for values in gold.values()):
-                    return None
-        except (OSError, SafetensorError, TypeError):
-            return None
-        with suppress(OSError):
-            guarded_cache().touch(path, by_name)  # Its date tells when it was last used.
+        if (gold := read_gold(path, self._splits)) is not None:
+            with suppress(OSError):
+                guarded_cache().touch(path, by_name)  # Its date tells when it was last used.
         return gold
 
     @staticmethod
-    def write(path: Path, gold: Gold) -> None:
-        content = save(gold, {"format": str(FORMAT), "digest": digest_arrays(gold.values())})
+    def store(path: Path, gold: Gold) -> None:
         with suppress(OSError, InputError):  # A job loses only time without it.
-            guarded_cache().write(path, content, by_name)
+            guarded_cache().write(path, gold_bytes(gold), by_name)
 
 
 @cache
 def _source_digest() -> str:
-    return digest([file_digest(p) for p in sorted(Path(structures.__file__).parent.glob("*.py"))])
+    return digest([file_digest(path) for path in sorted(Path(__file__).parent.glob("*.py"))])
 
 
-def _holds_targets(path: Path) -> bool:
-    return bool(_HEADER.match(first_bytes(path, 128), 8))
-
-
-def _stored_files() -> dict[Path, Recogniser]:
-    """Return orthoray's files under gold/, which may hold a user's too, and how each is known."""
-    key = "[0-9a-f]" * 16
-    kinds = {f"{key}.safetensors": _holds_targets, f"nltk-{key}.json": wordnet.is_search_path_memo}
-    return {
-        path: is_ours
-        for pattern, is_ours in kinds.items()
-        for path in cache_root().glob(f"gold/{pattern}")
-        if guarded_cache().owns(path, is_ours)
-    }
+def _stored_files() -> list[Path]:
+    """Return orthoray's files under gold/, which may hold a user's too."""
+    named_alike = cache_root().glob(f"gold/{'[0-9a-f]' * 16}.safetensors")
+    return [path for path in named_alike if guarded_cache().owns(path, holds_gold)]
 
 
 def stored_bytes() -> int:
@@ -112,7 +89,7 @@ def stored_bytes() -> int:
 
 
 def prune(idle_days: float) -> None:
-    """Remove the targets that no job has used for so long. A running job has its own in memory."""
-    for path, is_ours in _stored_files().items():
+    """Remove the targets that no job has used for so long. A running job holds its in memory."""
+    for path in _stored_files():
         if time.time() - path.stat().st_mtime >= idle_days * 86_400:
-            guarded_cache().remove(path, is_ours)
+            guarded_cache().remove(path, holds_gold)

@@ -1,15 +1,22 @@
 """Counts and sums of a file's gold targets, for `orthoray check`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from orthoray.corpus.sentence import Sentence
-from orthoray.structures import lexical
-from orthoray.structures.objective import LABEL, readout_of
+from orthoray.structures.gold import SplitContext, gold_values
+from orthoray.structures.needs import lack_of_annotation, objection_to
+from orthoray.structures.objective import readout_of
 from orthoray.structures.open_wordnet import OpenWordnet
-from orthoray.structures.registry import LexicalPairs, gold_values, objectives, structure_of
-from orthoray.support.user_code import called
+from orthoray.structures.registry import objectives, structure_of, structures
+from orthoray.structures.structure import LexicalPairs, Structure
+from orthoray.structures.summaries import summary_of
+
+
+def _made_for(sentences: Sequence[Sentence]) -> list[Structure]:
+    """Return the structures, less those that are made for another kind of treebank."""
+    return [s for s in structures() if lack_of_annotation(s, sentences) is None]
 
 
 def count_targets(
@@ -17,8 +24,14 @@ def count_targets(
 ) -> dict[str, dict[str, int]]:
     """Return the number and sum of each kind of depth and distance. A pair of words counts once."""
     totals = {}
-    for objective in (name for name in objectives() if readout_of(name) != LABEL):
-        gold = gold_values(objective, sentences, "check", lexical_pairs, wordnet)
+    counted = _made_for(sentences)
+    for objective in objectives():
+        structure = structure_of(objective)
+        if structure not in counted or not readout_of(objective).is_correlated:
+            continue
+        summary = summary_of(structure, sentences)
+        shared = SplitContext("check", lexical_pairs, wordnet, summary=summary)
+        gold = gold_values(objective, sentences, shared)
         values = np.concatenate(
             [g if g.ndim == 1 else g[~np.tri(len(g), dtype=bool)] for g in gold]
         )
@@ -30,14 +43,8 @@ def count_targets(
 
 
 def unsupported_structures(
-    sentences: Sequence[Sentence], wanted: Iterable[str] = (), wordnet: OpenWordnet | None = None
+    sentences: Sequence[Sentence], wordnet: OpenWordnet | None = None
 ) -> dict[str, str]:
-    """Return why the sentences cannot serve a structure: of the `wanted` objectives, or of all."""
-    structures = dict.fromkeys(map(structure_of, wanted or objectives()))
-    causes = {
-        own.name: lexical.objection(sentences, wordnet)
-        if own is lexical.STRUCTURE
-        else called(own.objection, sentences, doing=lambda: "in a structure's objection")
-        for own in structures
-    }
+    """Return why the sentences cannot serve a structure, among those for their kind of treebank."""
+    causes = {s.name: objection_to(s, sentences, wordnet) for s in _made_for(sentences)}
     return {name: cause for name, cause in causes.items() if cause is not None}

@@ -1,4 +1,4 @@
-"""Lexical hypernymy: the places of nouns and verbs in WordNet. See docs/method.md."""
+"""Lexical hypernymy: where nouns and verbs stand in WordNet. See docs/method.md."""
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from orthoray.corpus.sentence import Sentence
 from orthoray.structures import wordnet
 from orthoray.structures.open_wordnet import OpenWordnet
-from orthoray.structures.registry import Context, Structure
+from orthoray.structures.structure import Context, Structure
 
 _LEAST_COVERAGE = 0.75
 """The share of nouns and verbs that a wordnet must know, to pass as the treebank's language."""
@@ -45,7 +45,8 @@ def _published(first: _Word, second: _Word, look_up: _LookUp) -> float:
 
 def _distances(sentence: Sentence, context: Context) -> NDArray[np.float32]:
     distance = _published if context.lexical_pairs == "published" else _same_pos
-    words, look_up = _words(sentence), (context.wordnet or wordnet).look_up
+    words = _words(sentence)
+    look_up = (context.wordnet or wordnet).look_up
     candidates = [i for i, word in enumerate(words) if look_up(*word) or words.count(word) > 1]
     matrix = np.full((len(words), len(words)), np.nan, np.float32)
     for i, j in combinations(candidates, 2):
@@ -57,24 +58,29 @@ def _nouns_and_verbs(sentences: Sequence[Sentence]) -> list[_Word]:
     return [word for sentence in sentences for word in _words(sentence) if word[1] in wordnet.POS]
 
 
-def coverage(sentences: Sequence[Sentence], own: OpenWordnet | None = None) -> tuple[int, int]:
+def coverage(
+    sentences: Sequence[Sentence], open_wordnet: OpenWordnet | None = None
+) -> tuple[int, int]:
     """Return how many of the nouns and verbs the wordnet knows, and how many there are."""
-    words, has = _nouns_and_verbs(sentences), own.has if own else wordnet.look_up
-    return sum(bool(has(*word)) for word in words), len(words)
+    words = _nouns_and_verbs(sentences)
+    knows = open_wordnet.has if open_wordnet else wordnet.look_up
+    return sum(bool(knows(*word)) for word in words), len(words)
 
 
-def objection(sentences: Sequence[Sentence], own: OpenWordnet | None = None) -> str | None:
-    """Return why the sentences cannot serve this structure, under English WordNet or their own."""
+def wordnet_objection(
+    sentences: Sequence[Sentence], open_wordnet: OpenWordnet | None = None
+) -> str | None:
+    """Return why the sentences cannot be looked up in their wordnet, or in the English one."""
     if not (words := _nouns_and_verbs(sentences)):
         return "no word has the UPOS NOUN or VERB"
     if sum(lemma in ("_", "") for lemma, _ in words) > len(words) / 2:
         return "its nouns and verbs have no lemmas"
-    if (share := coverage(sentences, own)[0] / len(words)) >= _LEAST_COVERAGE:
+    if (share := coverage(sentences, open_wordnet)[0] / len(words)) >= _LEAST_COVERAGE:
         return None
     known = f"knows only {share:.0%} of its nouns and verbs"
-    if own:
-        return f"{own.path.name} {known}, and {_LEAST_COVERAGE:.0%} are needed"
+    if open_wordnet:
+        return f"{open_wordnet.path.name} {known}, and {_LEAST_COVERAGE:.0%} are needed"
     return f"WordNet is English, and {known} (`wordnets` or --wordnet names another language's)"
 
 
-STRUCTURE = Structure("lex", _depths, _distances, objection=objection)
+STRUCTURE = Structure("lex", _depths, _distances, needs=["wordnet"], tree=None)

@@ -30,7 +30,7 @@ class OpenWordnet:
                 self._read(line, number)
         if not self._senses:
             raise InputError(f"{path}: has no nouns or verbs; name a file like wn-data-spa.tab")
-        self.digest = digest(sorted((key, sorted(own)) for key, own in self._senses.items()))
+        self.digest = digest(sorted((key, sorted(found)) for key, found in self._senses.items()))
         self._unmarked: dict[tuple[str, str], set[int]] = defaultdict(set)
         for (lemma, pos), offsets in self._senses.items():
             self._unmarked[unmarked(lemma), pos] |= offsets
@@ -40,7 +40,8 @@ class OpenWordnet:
         cells = [cell.strip() for cell in line.strip().split("\t")]
         if len(cells) == 2 and line.rstrip(" \r\n").endswith("\t"):
             cells.append("")  # The Arabic wordnet is released with some empty lemmas.
-        synset, kind = _SYNSET.fullmatch(cells[0]), len(cells) > 2 and _KIND.fullmatch(cells[1])
+        synset = _SYNSET.fullmatch(cells[0])
+        kind = len(cells) > 2 and _KIND.fullmatch(cells[1])
         if not synset or not kind or (kind[1] == "lemma" and len(cells) > 3):
             raise InputError(
                 f"{self.path}:{number}: expected a synset, a type and a lemma with tabs between "
@@ -64,7 +65,7 @@ class OpenWordnet:
 
     def _look_up(self, lemma: str, upos: str) -> wordnet.Lemma | None:
         offsets = self._offsets(lemma, upos)
-        return wordnet.merged([wordnet.synset_at(wordnet.POS[upos], own) for own in offsets])
+        return wordnet.merged([wordnet.synset_at(wordnet.POS[upos], at) for at in offsets])
 
     def _offsets(self, lemma: str, upos: str) -> set[int]:
         """Return the synsets of the lemma as it is spelt; or else of it without optional marks."""

@@ -1,4 +1,4 @@
-"""Running a user's files and modules, which register their structures."""
+"""Running a user's files and modules, which register structures, readouts, sources and readers."""
 
 import runpy
 import traceback
@@ -22,8 +22,8 @@ def load_plugin(plugin: str) -> None:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.name == "<module>"]
-        place = f"{plugin}:{lines[0]}" if lines else plugin
+        source = f"{plugin}:{lines[0]}" if lines else plugin
         raise InputError(
-            f"plugins: {place}: {type(error).__name__}: {first_line(error)}; mend it, or name a "
+            f"plugins: {source}: {type(error).__name__}: {first_line(error)}; mend it, or name a "
             ".py file or an installed module"
         ) from error

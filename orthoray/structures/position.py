@@ -1,11 +1,6 @@
 """Word position: the index from 0, and the difference of two indices."""
 
-import numpy as np
+from orthoray.structures.structure import Structure, position_gaps, positions
 
-from orthoray.structures.registry import Structure
-
-STRUCTURE = Structure(
-    "pos",
-    depths=lambda sentence, _: np.arange(len(sentence)),
-    distances=lambda sentence, _: abs(np.arange(len(sentence))[:, None] - np.arange(len(sentence))),
-)
+# Word order is this structure's gold, so it cannot be its baseline.
+STRUCTURE = Structure("pos", positions, position_gaps, tree=None, baselines=())

@@ -3,15 +3,15 @@
 import heapq
 from random import Random
 
-from orthoray.structures.registry import Context, Structure
+from orthoray.structures.structure import Context, Structure
 from orthoray.structures.trees import tree_depths, tree_distances
 
 
 def random_heads(size: int, context: Context) -> list[int]:
     """Return a uniform rooted tree: there is one for each Prüfer sequence of `size - 1` nodes.
 
-    The last node of the sequence is the root. The sentence's place seeds the draw, not its words: a
-    repeated sentence with a repeated tree could be learnt, and would not be a control.
+    The last node of the sequence is the root. The sentence's number seeds the draw, not its words:
+    a repeated sentence with a repeated tree could be learnt, and would not be a control.
     """
     seed = context.seed or f"{context.split} {context.index}"
     draw = Random(seed).random  # Stable across Python versions.
@@ -34,4 +34,5 @@ STRUCTURE = Structure(
     depths=lambda sentence, context: tree_depths(random_heads(len(sentence), context)),
     distances=lambda sentence, context: tree_distances(random_heads(len(sentence), context)),
     control=True,
+    tree=None,
 )

@@ -1,16 +1,11 @@
-"""Depths and distances in a tree that is given by each node's head (-1 for the root)."""
+"""Depths and distances in trees and graphs. A tree is each node's head, and -1 for the root."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-
-def is_tree(heads: Sequence[int]) -> bool:
-    reached, level = 0, {-1}
-    while level := {node for node, head in enumerate(heads) if head in level}:
-        reached += len(level)
-    return reached == len(heads) and list(heads).count(-1) == 1
+from orthoray.corpus.heads import is_tree as is_tree
 
 
 def _lineage(heads: Sequence[int]) -> NDArray[np.float32]:
@@ -37,3 +32,20 @@ def tree_distances(heads: Sequence[int]) -> NDArray[np.float32]:
     shared = lineage @ lineage.T
     depths = shared.diagonal()
     return np.asarray(depths[:, None] + depths[None, :] - 2 * shared)
+
+
+def path_lengths(adjacency: NDArray[np.bool_], directed: bool) -> NDArray[np.float32]:
+    """Return the number of edges on the shortest path between each two nodes, or NaN for none."""
+    from scipy.sparse.csgraph import shortest_path
+
+    lengths = shortest_path(adjacency, directed=directed, unweighted=True)
+    return np.where(np.isinf(lengths), np.nan, lengths).astype(np.float32)
+
+
+def are_tree_distances(distances: NDArray[np.floating]) -> bool:
+    """Return whether a matrix counts the edges between each two nodes of a tree."""
+    adjacency = distances == 1
+    if adjacency.sum() != 2 * (len(distances) - 1):
+        return False
+    apart = ~np.eye(len(distances), dtype=bool)
+    return bool((path_lengths(adjacency, directed=False) == distances)[apart].all())

@@ -1,28 +1,25 @@
-"""WordNet's hypernym graph, through NLTK. Distances are computed here, not by NLTK, whose
-`path_similarity` is slow per pair of senses and has changed between releases."""
+"""WordNet's hypernym graph, through NLTK.
 
-import os
-import sys
+Distances are computed here, because NLTK's `path_similarity` is slow for each pair of senses and
+has changed between releases.
+"""
+
 import warnings
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
-from importlib.metadata import version
+from functools import cache
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from orthoray.support.documents import is_document, json_text, read_json
-from orthoray.support.downloads import discard, download
+from orthoray.corpus.downloads import download, in_each_cache
 from orthoray.support.errors import InputError, first_line
 from orthoray.support.files import cache_root, digest, file_digest
-from orthoray.support.ownership import by_name, guarded_cache
 
 URL = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip"
-_ZIPPED = "corpora/wordnet.zip/wordnet/"
-_FORMAT = 1
-_MEMO = {"folders": list[str]}
+_ARCHIVE = "corpora/wordnet.zip"
+_ZIPPED = f"{_ARCHIVE}/wordnet/"
 POS = {"NOUN": "n", "VERB": "v"}
 
 
@@ -79,11 +76,13 @@ def merged(senses: list[Any]) -> Lemma | None:
 @cache
 def _ancestors(sense: Any) -> dict[str, int]:
     found: dict[str, int] = {}
-    level, edges = [sense], 0
+    level = [sense]
+    edges = 0
     while level:  # Breadth first, not recursive: the verbs have a cycle.
         found.update((synset.name(), edges) for synset in level)
         above = {up for s in level for up in s.hypernyms() + s.instance_hypernyms()}
-        level, edges = [synset for synset in above if synset.name() not in found], edges + 1
+        level = [synset for synset in above if synset.name() not in found]
+        edges += 1
     return found
 
 
@@ -97,77 +96,53 @@ def _reader() -> Any:
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The multilingual functions")
-        return EnglishOnly(locate(), None)
+        return EnglishOnly(fetch(), None)
 
 
 def content_digest() -> str:
-    """Return a digest of every WordNet that NLTK could find, and so of the one that it uses."""
-
-    def files() -> list[Path]:
-        patterns = "corpora/wordnet.zip", "corpora/wordnet/*"
-        return [
-            f for place in _search_path() for p in patterns for f in sorted(Path(place).glob(p))
-        ]
-
-    if not files():
-        locate()
-    return digest([file_digest(path) for path in files() if path.is_file()])
+    """Return a digest of the files of the WordNet that is used."""
+    found = fetch()
+    if hasattr(found, "zipfile"):
+        return file_digest(Path(found.zipfile.filename))
+    return digest([file_digest(path) for path in sorted(Path(found).iterdir()) if path.is_file()])
 
 
-def _search_path() -> list[str]:
-    """Return NLTK's folders, and ours. They are remembered, since importing NLTK takes seconds."""
-    circumstances = [os.environ.get("NLTK_DATA"), str(Path.home()), sys.prefix, version("nltk")]
-    memo = cache_root() / "gold" / f"nltk-{digest(circumstances)}.json"
-    own = str(cache_root() / "nltk_data")
-    if "nltk" in sys.modules:  # The caller may have added folders.
-        return list(dict.fromkeys([*map(str, sys.modules["nltk"].data.path), own]))
-    if (stored := read_json(memo, _FORMAT, _MEMO)) is None:
-        import nltk
-
-        stored = {"format": _FORMAT, "folders": list(map(str, nltk.data.path))}
-        with suppress(OSError, InputError):
-            guarded_cache().write(memo, json_text(stored), by_name)
-    return list(dict.fromkeys([*stored["folders"], own]))
-
-
-def is_search_path_memo(path: Path) -> bool:
-    return is_document(path, _FORMAT, _MEMO)
-
-
-def locate() -> Any:
-    """Return WordNet from where NLTK looks for it, or else from the cache, fetched on first use."""
+def fetch() -> Any:
+    """Return NLTK's pointer to WordNet. If NLTK has none, it is downloaded to the cache, once."""
     import nltk
 
-    own = cache_root() / "nltk_data"
-    archive = own / "corpora/wordnet.zip"
-    others = [place for place in nltk.data.path if str(place) != str(own)]
+    ours = cache_root() / "nltk_data"
+    caches = list(map(str, in_each_cache(ours)))
+    others = [folder for folder in nltk.data.path if str(folder) not in caches]
     for name in ("corpora/wordnet", _ZIPPED):
         with suppress(LookupError, BadZipFile):
             return nltk.data.find(name, others)
+    folder = next((Path(cache) for cache in caches if _is_whole(Path(cache) / _ARCHIVE)), None)
     try:
-        download(archive.parent, lambda _: URL, partial(_listing, archive))
-        for path in (own, archive.parent, archive):
+        if folder is None:
+            folder = ours
+            _download(ours / _ARCHIVE)
+        for path in (folder, (folder / _ARCHIVE).parent, folder / _ARCHIVE):
             if (mode := path.stat().st_mode) & 0o022:  # NLTK reads nothing that others may write.
                 path.chmod(mode & ~0o022)
-        nltk.data.path[:] = [*others, str(own)]  # NLTK reads only below these folders.
-        return nltk.data.find(_ZIPPED, [str(own)])
     except InputError:
         raise
-    except (ValueError, OSError, LookupError, BadZipFile) as error:
-        discard(archive.parent)  # What came may be a proxy's page.
-        cause = (
-            "NLTK cannot read what came" if isinstance(error, LookupError) else first_line(error)
-        )
+    except (ValueError, OSError) as error:
         raise InputError(
             f"the lex_ objectives need WordNet, which could not be downloaded "
-            f"({cause}); get {URL} another way, put it in FOLDER/corpora, and set "
-            "NLTK_DATA to that FOLDER"
+            f"({first_line(error)}); run `orthoray fetch` where there is a network, or get {URL} "
+            "another way, put it in FOLDER/corpora, and set NLTK_DATA to that FOLDER"
         ) from None
+    nltk.data.path[:] = [*others, str(folder)]  # NLTK reads only below these folders.
+    return nltk.data.find(_ZIPPED, [str(folder)])
 
 
-def _listing(archive: Path) -> dict[str, str | None]:
-    """Return the archive's checksum if a whole one is there already, which NLTK may have left."""
+def _download(archive: Path) -> None:
+    """Fetch it with pooch. NLTK's downloader takes no lock, and refuses a shared folder."""
+    download(archive.parent, lambda _: URL, lambda: {archive.name: None}, is_whole=_is_whole)
+
+
+def _is_whole(archive: Path) -> bool:
     with suppress(OSError, BadZipFile, zlib.error), ZipFile(archive) as opened:
-        if opened.testzip() is None:
-            return {archive.name: file_digest(archive)}
-    return {archive.name: None}
+        return "wordnet/data.noun" in opened.namelist() and opened.testzip() is None
+    return False

@@ -25,6 +25,26 @@ _OTHER_LINE_END = re.compile(r"\r(?:\r*\n)?")
 _UNREADABLE = OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, RuntimeError
 
 
+class BadLineError(Exception):
+    """A fault in a line of the file that is being read. `naming_lines` adds the file's name."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"{line}: {cause}")
+
+
+@contextmanager
+def naming_lines(path: Path) -> Iterator[None]:
+    """Turn a BadLineError, or a lack of memory, into an InputError that names the file."""
+    try:
+        yield
+    except BadLineError as fault:
+        raise InputError(f"{path}:{fault}") from None
+    except MemoryError:
+        raise InputError(
+            f"{path}: does not fit in this machine's memory; use a part of it"
+        ) from None
+
+
 def read_lines(path: Path, most_bytes: int = MOST_BYTES, kind: str = "a file") -> Iterator[str]:
     """Yield the lines of a file in UTF-8, UTF-16 or UTF-32, which may be compressed.
 
@@ -75,7 +95,7 @@ def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
         first, second, *_ = (member.filename for member in members)
         raise InputError(
             f"{path}: holds {len(members)} files, such as {first} and {second}; unpack it and name "
-            "the folder or a file, or pack each file on its own"
+            "the folder or a file, or pack each file separately"
         )
     return members[0]
 

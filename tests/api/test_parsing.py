@@ -5,12 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from orthoray import Probe
+from orthoray import Probe, Sentence
 from orthoray.api import parsing
+from orthoray.api.parses import EdgeParse
+from orthoray.api.probed_model import ModelChoice
+from orthoray.corpus.heads import is_tree
+from orthoray.corpus.plain_text import split_words
 from orthoray.corpus.reader import read_conllu
-from orthoray.evaluation.decoding import Predicted
+from orthoray.evaluation.predicted import Predicted
 from orthoray.output.folder import OutputFolder
-from orthoray.structures.trees import is_tree, tree_depths, tree_distances
+from orthoray.structures.trees import tree_depths, tree_distances
 
 
 @pytest.fixture
@@ -19,7 +23,7 @@ def trial(reference):
 
 
 def test_words_are_split_as_ud_has_them():
-    assert parsing.split_words("“Don't,” Al's dog-walker said ...") == [
+    assert split_words("“Don't,” Al's dog-walker said ...") == [
         "“", "Do", "n't", ",", "”", "Al", "'s", "dog-walker", "said", "...",
     ]  # fmt: skip
 
@@ -29,20 +33,23 @@ def test_exact_predictions_give_the_tree(directed):
     heads = [1, 2, -1, 4, 2, 2]
     values = {"dep_distance": torch.tensor(tree_distances(heads))[None, None]}
     values |= {"dep_depth": torch.tensor(tree_depths(heads))[None, None]} if directed else {}
-    assert parsing._decode([*"abcde", "."], Predicted(values)).heads == heads
+    assert (
+        parsing.decoded(Sentence([*"abcde", "."]), Predicted(values), "dep_distance").heads == heads
+    )
 
 
 def test_the_outline():
     assert (
-        parsing.Parse(["[b]", *"bcd"], [1, 2, -1, 2], True).outline()
-        == "c\n├── b\n│   └── [b]\n└── d\n"
+        EdgeParse(["[b]", *"bcd"], [1, 2, -1, 2], True).text() == "c\n├── b\n│   └── [b]\n└── d\n"
     )
 
 
 def test_parse_sees_the_trees_that_the_run_saw(reference, trial):
     results, folder = reference[0], trial("distance")
-    examples = results.job["treebank"]["examples"]
-    parses = parsing.parse(Probe.load(folder), [example["words"] for example in examples])
+    examples = results.job["datasets"][0]["examples"]
+    parses = parsing.parse(
+        Probe.load(folder), [Sentence(example["words"]) for example in examples], ModelChoice()
+    )
     stored = OutputFolder(results.folder).scores(folder.name)["trees"]
     for parse, heads in zip(parses, stored, strict=True):
         assert np.array_equal(tree_distances(parse.heads[:-1]), tree_distances(heads[:-1]))

@@ -170,3 +170,35 @@ def test_check_refuses_a_treebank_without_its_text(cli, tmp_path):
     (tmp_path / "a.conllu").write_text(row(1, "_", 2) + row(2, "_", 0))
     status, _, error = cli("check", tmp_path / "a.conllu")
     assert (status, "comes without its text" in error) == (2, True)
+
+
+SPOKEN = """# newdoc id = talk
+# sent_id = talk-1
+# text = Didn't  go du(!)
+1-2\tDidn't\t_\t_\t_\t_\t_\t_\t_\t_
+1\tDid\tdo\tAUX\tVBD\tTense=Past\t3\taux\t3:aux\tEntity=(1)
+2\tn't\tnot\tPART\tRB\t_\t3\tadvmod\t3:advmod\t_
+3\tgo\tgo\tVERB\tVB\t_\t0\troot\t0:root\t_
+3.1\twent\tgo\tVERB\tVB\t_\t_\t_\t3:conj\t_
+4-5\tdu\t_\t_\t_\t_\t_\t_\t_\tSpaceAfter=No
+4\tde\tde\tADP\tIN\t_\t3\tobl\t_\t_
+5\tle\tle\tDET\tDT\t_\t4\tdet\t_\t_
+6\t(!)\t(!)\tPUNCT\t.\t_\t3\tpunct\t_\t_
+"""
+
+
+def test_every_column_and_comment_is_kept(read):
+    [sentence] = read(SPOKEN)
+    assert (sentence.xpos[0], sentence.deps[0], sentence.misc[0]) == ("VBD", "3:aux", "Entity=(1)")
+    assert (sentence.id, sentence.text) == ("talk-1", "Didn't  go du(!)")
+    assert sentence.comments == tuple(SPOKEN.splitlines()[:3])
+
+
+@pytest.mark.parametrize(
+    ("comment", "text"),
+    [("Didn't  go du(!)", "Didn't  go du(!)"), ("Another text.", "Didn't go du(!)")],
+)
+def test_each_word_has_its_span_of_the_text_as_written(read, comment, text):
+    written = read(SPOKEN.replace("Didn't  go du(!)", comment))[0].written()
+    assert written.text == text
+    assert [text[a:b] for a, b in written.spans] == ["Did", "n't", "go", "du", "du", "(!)"]

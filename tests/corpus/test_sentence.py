@@ -2,8 +2,9 @@ import pytest
 
 from orthoray import Sentence
 from orthoray.corpus.reader import read_conllu
+from orthoray.datasets.baselines import score_baselines
 from orthoray.datasets.targets import Targets
-from orthoray.plan.baselines import baseline_key, score_baselines
+from orthoray.plan.baselines import baseline_key
 
 
 def sentence(tags, relations):

@@ -1,10 +1,13 @@
 import gzip
 import json
 import re
+import socket
+from contextlib import contextmanager
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
-from orthoray.corpus import releases
+from orthoray.corpus import downloads, releases
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.treebank import load_treebank
 from orthoray.support.errors import InputError
@@ -137,3 +140,44 @@ def test_a_release_is_downloaded_checked_and_cached(tmp_path, monkeypatch):
     assert sizes(load_treebank("UD_Made-Up@2.9")) == [5, 3, 2]
     with pytest.raises(InputError, match=r"cannot download UD_English-EWT@2\.6.*treebank=FOLDER"):
         load_treebank("UD_English-EWT@2.6")
+
+
+@contextmanager
+def silent_server():
+    """Yield the address of a server that takes connections and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield f"http://127.0.0.1:{server.getsockname()[1]}"
+
+
+def test_a_fetched_release_needs_no_server_and_a_silent_one_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("GITHUB_TOKEN", "made-up-token")
+    (served := tmp_path / "served").mkdir()
+    fill(served, train=5, dev=3, test=2)
+    (served / "list").write_text(json.dumps([{"name": path.name} for path in served.iterdir()]))
+    tokens = []
+    send_head = SimpleHTTPRequestHandler.send_head
+
+    def noting_the_token(handler):
+        tokens.append(handler.headers["Authorization"])
+        return send_head(handler)
+
+    def point_at(address):
+        monkeypatch.setattr(releases, "FILE_URL", f"{address}/{{file}}")
+        monkeypatch.setattr(releases, "LISTING_URL", f"{address}/list")
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "send_head", noting_the_token)
+    with serving(served) as (address, _):
+        point_at(address)
+        releases.fetch_treebank("UD_Made-Up@2.9")
+    assert tokens == ["Bearer made-up-token"] * 4
+    assert not any(b"made-up-token" in p.read_bytes() for p in tmp_path.glob("cache/*/*/*.json"))
+
+    for module in (releases, downloads):
+        monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.05)
+    with silent_server() as address:
+        point_at(address)
+        assert sizes(load_treebank("UD_Made-Up@2.9")) == [5, 3, 2]
+        for name in ("UD_Made-Up@2.8", "UD_English-EWT@2.6"):  # One is listed, the other known.
+            with pytest.raises(InputError, match=r"cannot download.*orthoray fetch"):
+                load_treebank(name)

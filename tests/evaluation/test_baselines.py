@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from orthoray.corpus.reader import read_conllu
+from orthoray.datasets.baselines import score_baselines
 from orthoray.datasets.targets import Targets
 from orthoray.evaluation.baselines import commonest_labels
 from orthoray.evaluation.breakdown import breakdown, confusions
 from orthoray.evaluation.sentence_scores import SentenceScores, Tally
-from orthoray.plan.baselines import score_baselines
 
 
 def test_the_reference_figures_of_ewt(data):

@@ -1,7 +1,4 @@
 import dataclasses
-import os
-import subprocess
-import sys
 
 import pytest
 
@@ -77,16 +74,11 @@ def test_listing_and_pruning(computed, cli):
     assert "Gold targets: " not in cli("cache")[1]
 
 
-def test_a_changed_wordnet_is_noticed_without_importing_nltk(tmp_path):
-    code = "import sys, orthoray.structures.wordnet as w\n"
-    code += "print(w.content_digest(), 'nltk' in sys.modules)"
-    variables = {"NLTK_DATA": str(tmp_path / "nltk"), "ORTHORAY_CACHE": str(tmp_path / "cache")}
+def test_a_changed_wordnet_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr("nltk.data.path", [str(tmp_path)])
 
-    def look(content):
-        write(tmp_path / "nltk/corpora/wordnet/data.noun", content)
-        command = [sys.executable, "-c", code]
-        return subprocess.check_output(command, env=os.environ | variables, text=True).split()
+    def digest_of(content):
+        write(tmp_path / "corpora/wordnet/data.noun", content)
+        return wordnet_module.content_digest()
 
-    first, again, changed = look("one"), look("one"), look("two")
-    assert (again, first[1]) == ([first[0], "False"], "True")
-    assert (changed[0] != first[0], changed[1]) == (True, "False")
+    assert digest_of("one") == digest_of("one") != digest_of("two")

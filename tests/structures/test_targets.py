@@ -9,13 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orthoray.corpus.heads import is_tree
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.sentence import Sentence
 from orthoray.structures import wordnet as wordnet_module
 from orthoray.structures.counts import count_targets, unsupported_structures
+from orthoray.structures.gold import SplitContext, gold_values
 from orthoray.structures.random import random_heads
-from orthoray.structures.registry import Context, gold_values
-from orthoray.structures.trees import is_tree, tree_depths, tree_distances
+from orthoray.structures.structure import Context
+from orthoray.structures.trees import tree_depths, tree_distances
 from orthoray.support.errors import InputError
 from tests.helpers import serving
 from tests.planted import breadth_first, random_tree
@@ -43,7 +45,9 @@ def test_random_trees_are_uniform_over_all_rooted_trees():
 
 def test_random_depth_and_distance_share_a_tree_and_repeats_do_not():
     twice = [sentence("a/X " * 12)] * 2
-    depths, distances = (gold_values(f"rnd_{k}", twice, "train") for k in ("depth", "distance"))
+    depths, distances = (
+        gold_values(f"rnd_{k}", twice, SplitContext("train")) for k in ("depth", "distance")
+    )
     assert np.array_equal(depths[0], distances[0][depths[0].argmin()])
     assert not np.array_equal(*distances)
 
@@ -60,7 +64,7 @@ def test_random_depth_and_distance_share_a_tree_and_repeats_do_not():
 )
 def test_lexical_variants(wordnet, words, published, same_pos):
     for variant, distance in (("published", published), ("same_pos", same_pos)):
-        [matrix] = gold_values("lex_distance", [sentence(words)], "dev", variant)
+        [matrix] = gold_values("lex_distance", [sentence(words)], SplitContext("dev", variant))
         np.testing.assert_array_equal(matrix, [[np.nan, distance], [distance, np.nan]])
 
 
@@ -69,7 +73,7 @@ def test_lexical_distance_equals_nltk_over_all_senses(wordnet):
     for tag, lemmas in (("NOUN", "bank river idea Paris"), ("VERB", "run think inhibit be")):
         words = sentence(" ".join(f"{lemma}/{tag}" for lemma in lemmas.split()))
         senses = [reader.synsets(lemma, tag[0].lower()) for lemma in words.lemmas]
-        [matrix] = gold_values("lex_distance", [words], "dev")
+        [matrix] = gold_values("lex_distance", [words], SplitContext("dev"))
         for i, j in zip(*np.triu_indices(4, 1), strict=True):
             pairs = ((a, b) for a in senses[i] for b in senses[j])
             assert matrix[i, j] == min(a.shortest_path_distance(b, tag == "VERB") for a, b in pairs)
@@ -85,12 +89,12 @@ def test_wordnet_is_fetched_once_under_any_umask_and_again_if_it_is_damaged(tmp_
         monkeypatch.setattr(wordnet_module, "URL", f"{address}/wordnet.zip")
         try:
             with pytest.raises(InputError, match=r"could not be downloaded.*NLTK_DATA"):
-                wordnet_module.locate()
+                wordnet_module.fetch()
             with zipfile.ZipFile(served / "wordnet.zip", "w") as archive:
                 archive.writestr("wordnet/", "")
                 archive.writestr("wordnet/data.noun", "dog")
             for expected in (2, 3):
-                for found in runs.map(lambda _: wordnet_module.locate(), range(2)):
+                for found in runs.map(lambda _: wordnet_module.fetch(), range(2)):
                     assert found.join("data.noun").open().read() == b"dog"
                 assert len(requests) == expected
                 (tmp_path / "cache/nltk_data/corpora/wordnet.zip").write_text("cut")
@@ -107,7 +111,7 @@ def test_a_download_goes_through_the_users_proxy(tmp_path, monkeypatch):
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
         with pytest.raises(InputError, match="404"):
-            wordnet_module.locate()
+            wordnet_module.fetch()
     assert requests == [f"{address}/wordnet.zip"], "only a proxy is asked for a whole address"
 
 
@@ -141,6 +145,9 @@ def test_check_gives_the_counts_and_sums_of_ewt(data, wordnet, cli):
 def test_four_sentences_decide_lexical_distance_at_the_shortest_length(data, wordnet):
     """As docs/reproduction.md says. Their length counts as much as any other of the 46."""
     short = [s for s in read_conllu(data / "ud/en_ewt-2.6/en_ewt-ud-test.conllu") if len(s) == 5]
-    known = [g[np.isfinite(g)] for g in gold_values("lex_distance", short, "test", "published")]
+    known = [
+        g[np.isfinite(g)]
+        for g in gold_values("lex_distance", short, SplitContext("test", "published"))
+    ]
     pairs = sorted(len(values) // 2 for values in known if len(set(values)) > 1)
     assert (len(pairs), pairs.count(2)) == (4, 3)
