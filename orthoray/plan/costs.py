@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from orthoray.embeddings.cache import SHARD_WORDS, Shard
+from orthoray.embeddings.cache import SHARD_WORDS
 from orthoray.embeddings.checkpoint import Checkpoint
-from orthoray.embeddings.model import CachedModel
-from orthoray.embeddings.source import SplitVectors, VectorSource
+from orthoray.embeddings.passes import forward_passes
+from orthoray.embeddings.source import ExtractingSource, Shard, SplitVectors
 from orthoray.plan.execution import Execution, LocalSize
 from orthoray.plan.inputs import naming
 from orthoray.plan.stacking import stacked_bytes
@@ -29,6 +29,10 @@ _LARGE_MODEL_BYTES = 4e9
 _STACK_WORKERS = 3
 _PAPER_WORKERS = 8
 """So many share a GPU. While one is busy on the host, the others' work keeps the card going."""
+MOST_WAITING_TRIALS = 16
+"""So many of a search's trials can wait at a rung in the memory of one worker on a CPU."""
+_USUAL_WAITING_TRIALS = 4
+_WAITING_BYTES_A_WORD = 450
 
 
 @dataclass(frozen=True)
@@ -62,19 +66,20 @@ class CostEstimate:
         self.work = state.remaining()
         self.trials = [trial for work in self.work for trial in state.to_train(work)]
         self.shards = self.missing_shards()
-        self.models = list(dict.fromkeys(shard.entry.model for shard in self.shards))
+        self.passes = forward_passes(self.shards)
+        self.models = list(dict.fromkeys(shard.model for shard in self.shards))
         """The models that have vectors to extract."""
         self._datasets = state.plan.datasets
         self._width = max(dataset.source.shape.width for dataset in self._datasets)
         gold = (sum(dataset.targets.bytes for dataset in work.reads) for work in self.work)
         self._gold_bytes = max(gold, default=0)
 
-    def missing_shards(self, source: VectorSource | None = None) -> list[Shard]:
-        """Return what the cache lacks by now, of one source or of all."""
+    def missing_shards(self) -> list[Shard]:
+        """Return what the cache lacks by now."""
         layers: dict[SplitVectors, set[int]] = defaultdict(set)
         for work in self.work:
             for dataset, splits in work.reads.items():
-                for split in splits if source in (None, dataset.source) else ():
+                for split in splits:
                     layers[dataset.vectors[split]].add(work.layer)
         return [
             shard
@@ -91,10 +96,10 @@ class CostEstimate:
         """The bytes of the weights that extraction needs and this machine lacks."""
         plan = self.state.plan
         sizes = {}
-        for name, model in plan.inputs.sources.items():
-            if isinstance(model, CachedModel) and self.extracts_with(model.checkpoint):
-                with naming(plan.file, "models", name):
-                    sizes[model.checkpoint] = model.checkpoint.bytes_to_fetch()
+        names = {dataset.source: dataset.model for dataset in plan.datasets}
+        for model in {model.checkpoint: model for model in self.models}.values():
+            with naming(plan.file, "models", names[model]):
+                sizes[model.checkpoint] = model.bytes_to_download()
         return {checkpoint: size for checkpoint, size in sizes.items() if size}
 
     @cached_property
@@ -106,7 +111,7 @@ class CostEstimate:
 
         return may_use_gpus() and torch.cuda.is_available()
 
-    def _host_bytes(self, model: CachedModel, workers: int) -> float:
+    def _host_bytes(self, model: ExtractingSource, workers: int) -> float:
         """Return this machine's memory that a model's weights take while it extracts."""
         if self.execution.cluster is not None:
             return 0
@@ -159,9 +164,11 @@ class CostEstimate:
         unstacked = any(settings.solver == "paper" for settings in kinds)
         return GpuMemory(resident, trial, _PAPER_WORKERS if unstacked else _STACK_WORKERS)
 
-    @property
+    @cached_property
     def _shard_bytes(self) -> float:
-        return 2 * SHARD_WORDS * self._width * max((len(s.layers) for s in self.shards), default=0)
+        """The size of what one forward pass over a shard gives."""
+        readings = max((len(forward.readings) for forward in self.passes), default=0)
+        return 2 * SHARD_WORDS * self._width * readings
 
     def window(self, workers: int) -> int:
         """Return how many layers are alive at once.
@@ -177,23 +184,43 @@ class CostEstimate:
         return int(max(held, results) / 0.75 + 100e6)  # Ray spills from 80%.
 
     @cached_property
-    def worker_bytes(self) -> float:
+    def _working_bytes(self) -> float:
         """The memory of one worker, without a model's weights and without the object store."""
-        return _PROCESS_BYTES + max(self.trial_bytes, 4 * self._shard_bytes)
+        working = _PROCESS_BYTES + max(self.trial_bytes, 4 * self._shard_bytes)
+        # A search runs in Tune's actors, while the process that ran the tasks stays alive.
+        return working + _PROCESS_BYTES * any(work.searches for work in self.work)
+
+    def _waiting_bytes(self, most_trials: int) -> float:
+        """Return the memory of a search's trials that wait at a rung, if so many can."""
+        sizes = [0.0]
+        for search in (search for work in self.work for search in work.searches):
+            trial = search.candidates[0]
+            gold = (
+                _WAITING_BYTES_A_WORD * trial.data.words("train") * len(trial.settings.objectives)
+            )
+            weights = 40 * self._width * columns(trial.settings, self._width)
+            sizes.append(min(most_trials, len(search.candidates)) * (gold + weights))
+        return max(sizes)
+
+    @property
+    def worker_bytes(self) -> float:
+        """The memory that a worker asks of a cluster's node."""
+        return self._working_bytes + self._waiting_bytes(_USUAL_WAITING_TRIALS)
 
     def memory_bytes(self, workers: int) -> float:
         """Return the memory of all processes of a run on a local Ray."""
         weights = max((self._host_bytes(model, workers) for model in self.models), default=0)
+        waiting = self._waiting_bytes(workers * MOST_WAITING_TRIALS)
         driver = _PROCESS_BYTES + self._gold_bytes + self.layer_bytes / 2
         shared = _RAY_BYTES + driver + self.store_bytes(workers)
-        return shared + weights + workers * self.worker_bytes
+        return shared + max(weights, waiting) + workers * self._working_bytes
 
     @cached_property
     def workers(self) -> int:
         """The number of workers: as asked, or as many as the allotted cores and memory allow."""
         if self.execution.workers is not None:
             return self.execution.workers
-        useful = max(len(self.trials), len(self.shards))
+        useful = max(len(self.trials), len(self.passes))
         most = min(usable_cpus() // self.execution.threads, useful)
         free = free_memory().bytes
         return next((count for count in range(most, 1, -1) if self.memory_bytes(count) <= free), 1)

@@ -12,13 +12,14 @@ from orthoray.plan.stacking import side_by_side, stacks
 from orthoray.plan.state import LayerWork
 from orthoray.plan.timing import trial_flops
 from orthoray.plan.trials import Search, Stack, Trial
-from orthoray.support.progress import Advance, bar
+from orthoray.support.progress import Advance, bar, say
 from orthoray.sweep.extraction import fill_cache, first_model
 from orthoray.sweep.follow_ups import FollowUps
 from orthoray.sweep.layers import Layer, LayerWindow
 from orthoray.sweep.naming import TaskNames
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder
+from orthoray.sweep.search_log import verdict
 from orthoray.sweep.worker import stack_task
 
 
@@ -85,9 +86,9 @@ class Driver:
         planned = set(work.trials)
         certain = [trial for trial in travelling if trial in planned or trial.cell not in searched]
         self._follow_ups.expect(layer, work.pairs, certain)
-        lowest = dict.fromkeys(search.candidates[0] for search in work.searches)
-        self._submit(layer, [t for t in lowest if not self._state.is_done(t)], watched=True)
-        self._submit(layer, [trial for trial in work.trials if trial not in lowest])
+        candidates = {trial for search in work.searches for trial in search.candidates}
+        self._submit(layer, [trial for trial in work.trials if trial in candidates], watched=True)
+        self._submit(layer, [trial for trial in work.trials if trial not in candidates])
         if not work.searches:
             return
         self._run_searches(layer, work.searches)
@@ -105,8 +106,10 @@ class Driver:
         self._pool.drain()  # Tune takes over the driver, and every worker's resources.
         self._pool.release_gpus()
         for search in searches:
-            if set(self._state.open_candidates(search)) - {search.candidates[0]}:
+            if self._state.open_candidates(search):
                 run_search(search, self._state, layer, self._pool, self._recorder)
+            say(verdict(search, self._state))
+            self._recorder.retry_on_full_disk(self._save_job)
         later = dict.fromkeys(chain.from_iterable(map(self._state.confirmations, searches)))
         self._submit(layer, [trial for trial in later if not self._state.is_done(trial)])
 

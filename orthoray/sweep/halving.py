@@ -1,62 +1,116 @@
-"""ASHA's stops for the candidates of a search, each by itself though they train in stacks."""
+"""Successive halving: which of a search's candidates stop early.
 
-from collections.abc import Mapping
-from types import SimpleNamespace
-from typing import Any
+All candidates train up to a rung, and wait there until they can be ranked together. ASHA would
+judge each one against those that happened to report before it, so that its stops would depend on
+the order of the candidates and on the number of workers. These do not.
+"""
 
-from ray.tune.schedulers import ASHAScheduler, TrialScheduler
+import math
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import NamedTuple
 
 from orthoray.job.schema import SearchRange
 from orthoray.plan.goals import CandidateScore, merit
 
-_FIRST_RUNG = 2
-"""In epochs. After one, λ_S has hardly begun to act."""
+History = list[CandidateScore]
+"""A candidate's score on dev after each of its epochs so far."""
+
+_RUNGS = ((Fraction(1, 2), Fraction(1, 2)), (Fraction(5, 6), Fraction(1, 3)))
+"""For each rung, the share of the epochs that it comes after, and of the candidates that go on.
+
+An earlier rung would tell nothing, since λ_S acts only after up to 40% of the steps.
+"""
+_LEAST_KEPT = 3
+
+
+class Rung(NamedTuple):
+    epoch: int
+    kept: int
+
+
+def rungs_for(candidates: int, epochs: int) -> list[Rung]:
+    """Return the rungs at which a search of trials with so many epochs can stop any."""
+    rungs = (
+        Rung(math.floor(after * epochs), max(_LEAST_KEPT, math.ceil(kept * candidates)))
+        for after, kept in _RUNGS
+    )
+    return [rung for rung in rungs if rung.epoch > 0 and rung.kept < candidates]
+
+
+def survivors(rule: SearchRange, scores: Mapping[int, CandidateScore], kept: int) -> set[int]:
+    """Return the `kept` candidates that go on, and any that tie with the last of them."""
+    if len(scores) <= kept:
+        return set(scores)
+    best_spearman = max(score.spearman for score in scores.values())
+    merits = {number: merit(rule, score, best_spearman) for number, score in scores.items()}
+    references = set()
+    if rule.goal == "fewest_dims":
+        # The winner must end within a tolerance of the best ρ, so that ρ has to be known. It
+        # is most likely that of the candidate that leads now, or that of the lowest λ.
+        leader = min(number for number in scores if scores[number].spearman == best_spearman)
+        references = {leader, min(scores)}
+    others = sorted((merits[number] for number in scores.keys() - references), reverse=True)
+    least_merit = others[: max(2, kept - len(references))][-1]
+    return references | {number for number in scores if merits[number] >= least_merit}
 
 
 class Halving:
-    """ASHA on a search's goal, which is relative to the lowest λ's ρ after as many epochs.
+    """The state of one search. Its candidates are known by their numbers, lowest λ first.
 
-    Candidates are known by their numbers. Those that an earlier run `settled` are replayed, each
-    before any candidate that follows it, which puts the rungs back as they were.
+    Those that an earlier run has `finished` or `stopped` take part with their stored histories,
+    so that a resumed search stops the same candidates as an unbroken one.
     """
 
     def __init__(
         self,
         rule: SearchRange,
-        reference: list[CandidateScore],
-        settled: Mapping[int, list[CandidateScore]],
+        rungs: list[Rung],
+        open_candidates: Iterable[int],
+        finished: Mapping[int, History],
+        stopped: Mapping[int, History],
     ) -> None:
-        self._asha: Any = ASHAScheduler(
-            metric="merit", mode="max", grace_period=_FIRST_RUNG, reduction_factor=2, max_t=1024
-        )
-        self._rule, self._reference, self._to_replay = rule, reference, dict(settled)
+        self.open = set(open_candidates)
+        """The candidates that have not finished, failed or been stopped."""
+        self._rule = rule
+        self._rungs = list(rungs)
+        self._stopped = set(stopped)
+        # A trial that was trained outside any search has no history, and cannot be ranked.
+        self._contenders = {
+            number: history for number, history in {**finished, **stopped}.items() if history
+        }
+        self._contenders |= {number: [] for number in self.open}
 
-    @property
-    def obstacle(self) -> str | None:
-        """Why no candidate can be stopped early, if none can."""
-        if not self._reference:
-            return "its lowest λ failed, or was trained outside a search, and has no score by epoch"
-        if len(self._reference) <= _FIRST_RUNG:
-            return f"its trials end within {_FIRST_RUNG} epochs"
-        if self._rule.trials < 3:
-            return "it has too few values to compare"
-        if self._rule.goal == "best_spearman" and not any(s.spearman for s in self._reference):
-            return "ρ is undefined on dev"
-        return None
+    def report(self, number: int, history: History) -> None:
+        """Note a candidate's history. One that has to start again repeats the first epochs."""
+        self._contenders[number] = max(self._contenders[number], history, key=len)
 
-    def stops(self, candidate: int, history: list[CandidateScore]) -> bool:
-        """Return whether the candidate stops after the epochs whose history these are."""
-        for earlier in sorted(number for number in self._to_replay if number < candidate):
-            for epoch, score in enumerate(self._to_replay.pop(earlier), 1):
-                self._report(earlier, epoch, score)
-        return self._report(candidate, len(history), history[-1])
+    def finish(self, number: int, history: History) -> None:
+        self.report(number, history)
+        self.open.remove(number)
 
-    def _report(self, candidate: int, epoch: int, score: CandidateScore) -> bool:
-        trial = SimpleNamespace(trial_id=candidate)  # All that ASHA reads of a trial.
-        if epoch == 1:
-            self._asha.on_trial_add(None, trial)
-        if epoch >= len(self._reference):  # As good as trained: stopping would save nothing.
+    def fail(self, number: int) -> None:
+        del self._contenders[number]
+        self.open.remove(number)
+
+    def may_train(self, number: int) -> bool:
+        """Return whether the candidate is open, and is not waiting at a rung."""
+        if number not in self.open:
             return False
-        value = merit(self._rule, score, self._reference[epoch - 1].spearman)
-        result = {"training_iteration": epoch, "merit": value}
-        return bool(self._asha.on_trial_result(None, trial, result) == TrialScheduler.STOP)
+        return not self._rungs or len(self._contenders[number]) < self._rungs[0].epoch
+
+    def decide(self) -> dict[int, History]:
+        """Pass each rung that all candidates have reached, and return those that it stops."""
+        stops = {}
+        while self._rungs and not any(map(self.may_train, self.open)):
+            epoch, kept = self._rungs.pop(0)
+            scores = {
+                number: history[:epoch][-1]  # The `paper` solver may finish before the rung.
+                for number, history in self._contenders.items()
+                if number not in self._stopped or len(history) >= epoch
+            }
+            going_on = survivors(self._rule, scores, kept)
+            stops |= {number: self._contenders[number][:epoch] for number in self.open - going_on}
+            self.open &= going_on
+            self._contenders = {number: self._contenders[number] for number in going_on}
+        return stops

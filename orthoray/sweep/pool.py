@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from orthoray.embeddings.model import CachedModel
+from orthoray.embeddings.source import ExtractingSource
 from orthoray.plan.cards import cards_needed
 from orthoray.plan.costs import GpuMemory
 from orthoray.plan.execution import Execution
@@ -17,9 +17,10 @@ from orthoray.support.files import size_text
 from orthoray.support.progress import duration, say
 from orthoray.sweep import tasks
 from orthoray.sweep.calls import Call, Handler, Resources, as_options, outcome_of
+from orthoray.sweep.extraction_tasks import ModelFiles, warm_up_task
 from orthoray.sweep.faults import FaultLog
 from orthoray.sweep.gpu_workers import GpuWorkers
-from orthoray.sweep.worker import ModelFiles, Setup, warm_up_task
+from orthoray.sweep.worker import Setup
 
 _SECONDS_BETWEEN_LOOKS = 2
 _SECONDS_FOR_OTHER_CARDS = 30
@@ -41,11 +42,9 @@ class Pool:
         is_local: bool,
         gpu: GpuMemory = _WHOLE_CARD,
         worker_bytes: float = 0,
-        when_idle: object = None,  # TEMPORARY
     ) -> None:
         self.setup = Setup(execution.threads, require_cuda=execution.device == "cuda")
         self.is_local = is_local
-        self.own_ray = is_local  # TEMPORARY
         self.most_at_once = None if is_local else execution.workers
         """The limit on open calls. A local Ray needs none, since it has only so many workers."""
         self.faults = FaultLog()
@@ -165,7 +164,7 @@ class Pool:
         """End the GPU workers, which must be idle. The next call starts new ones."""
         self._gpu_workers.release()
 
-    def check_fits(self, model: CachedModel) -> None:
+    def check_fits(self, model: ExtractingSource) -> None:
         """Raise InputError if the model does not fit on its number of the smallest GPU."""
         card_bytes = self._card_bytes if self.on_gpus() else None
         if card_bytes and (needed := cards_needed(model.bytes, card_bytes)) > model.gpus:
@@ -233,7 +232,7 @@ class Pool:
         handler: Handler,
         function: Callable[..., Any],
         *arguments: Any,
-        name: str = "",  # TEMPORARY default
+        name: str,
         trials: Sequence[str] = (),
         whole_gpus: int = 0,
         weight_bytes: float = 0,

@@ -1,11 +1,11 @@
-"""What the driver tells Tune's actors: a layer's object references, and which trials have ended.
+"""What the driver tells Tune's actors: a layer's object references, and what each trains next.
 
 In a trial's config or in `tune.with_parameters`, a layer would be pinned for the driver's life.
 This module imports nothing heavy, since the registry's actor has to import it.
 """
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,12 +15,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 class _Values:
     def __init__(self) -> None:
-        self._values: dict[str, Any] = {}
+        self._values: dict[Hashable, Any] = {}
 
-    def publish(self, key: str, value: Any) -> None:
+    def publish(self, key: Hashable, value: Any) -> None:
         self._values[key] = value
 
-    def look_up(self, key: str) -> Any:
+    def look_up(self, key: Hashable) -> Any:
         return self._values[key]
 
 
@@ -44,9 +44,9 @@ def registry() -> Iterator[str]:
         yield name
 
 
-def publish(name: str, key: str, value: Any) -> None:
+def publish(name: str, key: Hashable, value: Any) -> None:
     ray.get(ray.get_actor(name).publish.remote(key, value))
 
 
-def look_up(name: str, key: str) -> Any:
+def look_up(name: str, key: Hashable) -> Any:
     return ray.get(ray.get_actor(name).look_up.remote(key))

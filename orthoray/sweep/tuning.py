@@ -1,103 +1,102 @@
-"""λ searches under Ray Tune: the same stacks, object store and output folder as tasks.
+"""λ searches under Ray Tune, with the same stacks, object store and output folder as tasks.
 
-To Tune, a stack is one trial. Nothing passes through its storage, so a cluster needs no shared
-file system.
+To Tune, each worker is one trial, which it places, steps and restarts. `halving.py` says which
+candidates stop, and `assignments.py` which worker trains which. Nothing passes through Tune's
+storage, so a cluster needs no shared file system.
 """
 
 import logging
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
-import ray
-import torch
 from ray import tune
 
 from orthoray.output.records import UnfinishedRecord
+from orthoray.plan.costs import MOST_WAITING_TRIALS
+from orthoray.plan.goals import CandidateScore
 from orthoray.plan.stacking import stacks
 from orthoray.plan.state import JobState
+from orthoray.plan.timing import PAPER_EPOCHS, training_shape
 from orthoray.plan.trials import Search
-from orthoray.probes.settings import Settings
-from orthoray.support.devices import DeviceFaultError, raise_if_broken
 from orthoray.support.process_settings import log_level
 from orthoray.support.progress import say
+from orthoray.sweep.assignments import WAIT, Assignments
 from orthoray.sweep.cluster.connection import RETRIES
-from orthoray.sweep.faults import Gpu
-from orthoray.sweep.halving import Halving
+from orthoray.sweep.halving import Halving, History, rungs_for
 from orthoray.sweep.layers import Layer
 from orthoray.sweep.pool import Pool
-from orthoray.sweep.recorder import Recorder, failure_of
-from orthoray.sweep.registry import look_up, publish, registry
-from orthoray.sweep.stacks import Failed, Running, Updates, run_stack
-from orthoray.sweep.worker import Setup, trial_data
+from orthoray.sweep.recorder import Recorder
+from orthoray.sweep.registry import publish, registry
+from orthoray.sweep.search_log import search_text
+from orthoray.sweep.search_worker import SearchWorker, WorkerConfig
+from orthoray.sweep.stacks import Failed, Finished, Running
 
 
-@dataclass(frozen=True)
-class _StackConfig:
-    registry: str
-    setup: Setup
-    trials: dict[int, Settings]
-    """By their numbers among the search's candidates."""
+def run_search(
+    search: Search, state: JobState, layer: Layer, pool: Pool, recorder: Recorder
+) -> None:
+    """Train a search's open candidates until each has finished, failed or been stopped."""
+    halving = _halving(search, state)
+    numbers = {search.candidates[number]: number for number in sorted(halving.open)}
+    settings = [
+        {numbers[trial]: trial.settings for trial in stack}
+        for stack in stacks(numbers, pool.stack_room())
+    ]
+    # On a GPU, one stack may take all of a worker's memory.
+    most_held = 1 if pool.on_gpus() else MOST_WAITING_TRIALS
+    assignments = Assignments(halving, [list(stack) for stack in settings], most_held)
+    workers = min(len(settings), pool.most_at_once or max(1, pool.slots()))
+    with log_level(logging.getLogger("ray.tune"), logging.CRITICAL), registry() as name:
+        publish(name, "layer", layer.arguments(search.candidates[0].settings))
+        for worker in range(workers):
+            publish(name, worker, WAIT)
+        director = _Director(search, halving, assignments, recorder, pool, name)
+        configs = [WorkerConfig(worker, name, pool.setup, settings) for worker in range(workers)]
+        _tune(name, configs, director, pool)
+    for number in sorted(halving.open):
+        recorder.record(search.candidates[number], Failed("the search's workers kept dying"))
 
 
-class _Trainable(tune.Trainable):
-    def setup(self, config: dict[str, Any]) -> None:
-        self._stack: _StackConfig = config["stack"]
-        self._settled: set[int] = set()
-        self._is_broken = False
-        self._updates = self._run(self._stack, self._settled)
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.setup(new_config)
-        return True
-
-    def step(self) -> dict[str, Any]:
-        if self._is_broken:  # The driver has heard why. Tune retries the stack in a new process.
-            os._exit(1)
-        self._settled.update(look_up(self._stack.registry, "settled"))
-        try:
-            updates = next(self._updates, None)
-        except DeviceFaultError as error:
-            self._is_broken = True
-            return {"updates": [], "fault": (Gpu.of_this_worker(), str(error)), "done": False}
-        return {"updates": list((updates or {}).items()), "done": updates is None}
-
-    @staticmethod
-    def _run(stack: _StackConfig, settled: set[int]) -> Iterator[Updates]:
-        # A stack that lost its worker starts again, without the trials that had ended.
-        trials = {number: trial for number, trial in stack.trials.items() if number not in settled}
-        device = torch.device("cpu")
-        try:
-            device = stack.setup.apply()
-            parts = look_up(stack.registry, "layer")
-            layer = [ray.get(part) if isinstance(part, ray.ObjectRef) else part for part in parts]
-            data = trial_data(device, *layer)
-        except (ray.exceptions.RayTaskError, RuntimeError, ArithmeticError, MemoryError) as error:
-            raise_if_broken(device, error)
-            yield dict.fromkeys(trials, failure_of(error))
+def _halving(search: Search, state: JobState) -> Halving:
+    """Return the search's state, with what earlier runs have settled."""
+    lowest = search.candidates[0]
+    is_fast = lowest.settings.solver == "fast"
+    epochs = training_shape(lowest).recipe.epochs if is_fast else PAPER_EPOCHS
+    rungs = rungs_for(len(search.candidates), epochs)
+    if not rungs:
+        say(f"{search_text(search)} has too few values to stop any early.")
+    open_candidates = []
+    finished: dict[int, History] = {}
+    stopped: dict[int, History] = {}
+    for number, trial in enumerate(search.candidates):
+        history = state.history(search, trial)
+        if history is None:
+            open_candidates.append(number)
         else:
-            yield from run_stack(trials, data, watched=True, stopped=settled)
+            (finished if state.is_done(trial) else stopped)[number] = history
+    return Halving(search.rule, rungs, open_candidates, finished, stopped)
 
 
-class _Collector(tune.Callback):
-    """Takes the updates out of Tune's result, before Tune would keep it, and acts on it."""
+class _Director(tune.Callback):
+    """Records what the workers report, and tells each one what to train next."""
 
     def __init__(
-        self, search: Search, state: JobState, recorder: Recorder, pool: Pool, registry_name: str
+        self,
+        search: Search,
+        halving: Halving,
+        assignments: Assignments,
+        recorder: Recorder,
+        pool: Pool,
+        registry_name: str,
     ) -> None:
-        self._search, self._recorder = search, recorder
-        self._pool, self._registry = pool, registry_name
-        found = {n: state.history(search, trial) for n, trial in enumerate(search.candidates)}
-        reference = found.pop(0) or []
-        settled = {number: history for number, history in found.items() if history is not None}
-        self._halving = Halving(search.rule, reference, settled)
-        if obstacle := self._halving.obstacle:
-            lowest = search.candidates[0].name
-            say(f"ASHA is off for the search from {lowest}, since {obstacle}. All its values run.")
-        self.open = {number: search.candidates[number] for number in found if number not in settled}
+        self._search = search
+        self._halving = halving
+        self._assignments = assignments
+        self._recorder = recorder
+        self._pool = pool
+        self._registry = registry_name
         self.error: Exception | None = None
 
     @contextmanager
@@ -115,65 +114,73 @@ class _Collector(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        """Record the trials that ended, and publish those that ASHA stops.
+        """Act on a worker's step. Tune starts its next step only after this has returned.
 
-        Tune asks the stack for its next epoch only after this, so it sees the stops in time.
+        The updates are taken out of the result, since Tune would keep them, with their probes.
         """
         with self._keeping_errors():
+            updates = result.pop("updates")
             if fault := result.pop("fault", None):
                 self._pool.faults.note(*fault)
-            for number, event in sorted(result.pop("updates"), key=lambda item: item[0]):
-                if number not in self.open:
-                    continue
-                if not isinstance(event, Running):
-                    self._recorder.record(self.open.pop(number), event)
-                elif self._halving.stops(number, event.history):
-                    stop = UnfinishedRecord(status="stopped", search=self._search.name)
-                    stop["standings"] = list(event.history)
-                    self._recorder.record_unfinished(self.open.pop(number), stop)
-            self.publish_settled()
+                return
+            for number, event in updates:
+                if number in self._halving.open:
+                    self._take(number, event)
+            self._record_stops()
+            worker = trial.config["worker"].number
+            if not result["done"]:
+                publish(self._registry, worker, self._assignments.next_for(worker))
+            training = self._assignments.training()
+            self._pool.on_running(tuple(self._search.candidates[n].name for n in training))
 
-    def publish_settled(self) -> None:
-        numbers = set(range(len(self._search.candidates)))
-        publish(self._registry, "settled", numbers - set(self.open))
+    def on_trial_recover(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        """Give a dead worker's stacks to whichever worker is free first."""
+        with self._keeping_errors():
+            worker = trial.config["worker"].number
+            publish(self._registry, worker, WAIT)
+            for number in self._assignments.lose(worker, RETRIES):
+                self._take(number, Failed(f"its worker died {RETRIES + 1} times"))
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self.on_trial_recover(iteration, trials, trial)
+
+    def _take(self, number: int, event: Running | Finished | Failed) -> None:
+        if isinstance(event, Running):
+            self._halving.report(number, event.history)
+            return
+        if isinstance(event, Finished):
+            history = [CandidateScore(*score) for score in event.scores["standings"]]
+            self._halving.finish(number, history)
+        else:
+            self._halving.fail(number)
+        self._recorder.record(self._search.candidates[number], event)
+
+    def _record_stops(self) -> None:
+        for number, history in sorted(self._halving.decide().items()):
+            stop = UnfinishedRecord(status="stopped", search=self._search.name)
+            stop["standings"] = list(history)
+            self._recorder.record_unfinished(self._search.candidates[number], stop)
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its callbacks for a restore, which the output folder replaces.
 
 
-def run_search(
-    search: Search, state: JobState, layer: Layer, pool: Pool, recorder: Recorder
-) -> None:
-    """Settle the open candidates. The lowest λ, which the others are held against, has run."""
-    with log_level(logging.getLogger("ray.tune"), logging.CRITICAL), registry() as name:
-        collector = _Collector(search, state, recorder, pool, name)
-        collector.publish_settled()
-        publish(name, "layer", layer.arguments(search.candidates[0].settings))
-        numbers = {trial: number for number, trial in collector.open.items()}
-        configs = [
-            _StackConfig(name, pool.setup, {numbers[trial]: trial.settings for trial in stack})
-            for stack in stacks(numbers, pool.stack_room())
-        ]
-        _tune(name, configs, collector, pool)
-    for trial in collector.open.values():
-        recorder.record(trial, Failed(f"its worker died {RETRIES + 1} times"))
-
-
-def _tune(name: str, configs: list[_StackConfig], collector: _Collector, pool: Pool) -> None:
-    trainable = tune.with_resources(_Trainable, tune.PlacementGroupFactory([pool.resources()]))
-    how = tune.TuneConfig(reuse_actors=True, max_concurrent_trials=pool.most_at_once)
-    how.trial_dirname_creator = lambda trial: trial.trial_id
+def _tune(name: str, configs: list[WorkerConfig], director: _Director, pool: Pool) -> None:
+    trainable = tune.with_resources(SearchWorker, tune.PlacementGroupFactory([pool.resources()]))
+    # A worker that found no free CPU until the end then takes over a process, and starts none.
+    tuning = tune.TuneConfig(reuse_actors=True, trial_dirname_creator=lambda trial: trial.trial_id)
+    most_deaths = (RETRIES + 1) * len(configs[0].stacks)
     with tempfile.TemporaryDirectory(prefix="orthoray-tune-") as storage:
         run = tune.RunConfig(
             name=name,
             storage_path=storage,
             verbose=0,
-            callbacks=[collector],
-            failure_config=tune.FailureConfig(max_failures=RETRIES),
+            callbacks=[director],
+            failure_config=tune.FailureConfig(max_failures=most_deaths),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         )
-        space = {"stack": tune.grid_search(configs)}
+        space = {"worker": tune.grid_search(configs)}
         try:
-            tune.Tuner(trainable, param_space=space, tune_config=how, run_config=run).fit()
+            tune.Tuner(trainable, param_space=space, tune_config=tuning, run_config=run).fit()
         except tune.TuneError as error:
-            raise collector.error or error from None
+            raise director.error or error from None

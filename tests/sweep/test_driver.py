@@ -14,11 +14,11 @@ import orthoray
 from orthoray.api.running import open_job
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.reader import read_conllu
-from orthoray.embeddings import housekeeping
-from orthoray.embeddings.cache import Entry, Shard
+from orthoray.embeddings import leases
+from orthoray.embeddings.cache import Entry
 from orthoray.output.folder import OutputFolder
 from orthoray.support.files import cache_root
-from orthoray.sweep import driver, extraction, follow_ups, layers, pool, recorder, tasks, worker
+from orthoray.sweep import driver, follow_ups, layers, pool, recorder, tasks, worker
 from orthoray.sweep.stacks import Finished
 from tests.helpers import dates, numbers, wait_for
 from tests.tiny import build_model
@@ -60,11 +60,11 @@ def test_a_run_waits_for_another_on_one_cache_and_uses_its_vectors(
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
     model = open_job(reference[1], out, []).plan.datasets[0].vectors["train"].model
     extracting, waiting = threading.Event(), threading.Event()
-    monkeypatch.setattr(housekeeping, "say", lambda _: waiting.set())
+    monkeypatch.setattr(leases, "say", lambda _: waiting.set())
     monkeypatch.setattr(Entry, "write", lambda *_: pytest.fail("a shard was made twice"))
 
     def other_run():
-        with housekeeping.extraction_lock(model):
+        with leases.extraction_lock([model]):
             extracting.set()
             assert waiting.wait(60)
             shutil.copytree(filled / model.key, model.folder, dirs_exist_ok=True)
@@ -248,15 +248,6 @@ def test_a_refresh_follows_the_trials_and_a_warning_is_said_once(
         writer.record(trial, Finished(probe, {}, {}, "It runs eagerly."))
     assert refreshed == [1, 2]
     assert capsys.readouterr().err.count("Warning: It runs eagerly.") == 1
-
-
-def test_a_gpu_extracts_several_shards_at_once_unless_they_have_many_layers():
-    def sizes(layers, on_gpus):
-        shards = [Shard(entry, n, list(range(layers))) for entry in "ab" for n in range(10)]
-        return [len(group) for group in extraction._groups(shards, on_gpus)]
-
-    assert (sizes(1, True), sizes(8, True)) == ([5] * 4, [3, 3, 4] * 2)
-    assert sizes(1, False) == sizes(25, True) == sizes(49, True) == [1] * 20
 
 
 def test_a_failed_pair_is_recorded_and_the_job_goes_on(reference, train, tmp_path, monkeypatch):

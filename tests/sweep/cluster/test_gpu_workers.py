@@ -93,9 +93,9 @@ def test_a_model_too_large_for_the_driver_is_tried_on_its_gpus_and_stays_there_f
     tried, extracted, trained = (tmp_path / name for name in ("tried", "extracted", "trained"))
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(CachedModel, "fits_here", False)
-    monkeypatch.setattr(CachedModel, "inspect", lambda _: pytest.fail("the driver loaded it"))
-    monkeypatch.setattr(extraction, "traits_task", logged(worker.traits_task, tried))
-    monkeypatch.setattr(extraction, "extract_task", logged(worker.extract_task, extracted))
+    monkeypatch.setattr(CachedModel, "tried", lambda _: pytest.fail("the driver loaded it"))
+    monkeypatch.setattr(extraction, "traits_task", logged(extraction.traits_task, tried))
+    monkeypatch.setattr(extraction, "extract_task", logged(extraction.extract_task, extracted))
     monkeypatch.setattr(driver, "stack_task", logged(worker.stack_task, trained))
     monkeypatch.setattr("orthoray.sweep.pool._SECONDS_FOR_OTHER_CARDS", 0)
     results = train(reference[1], tmp_path / "out", ["gpus=2", "layers=1"], workers=1)
@@ -111,20 +111,23 @@ def test_tune_starts_once_the_idle_workers_have_ended_and_replaces_a_poisoned_ac
 ):
     log, marker, poison, tune = tmp_path / "calls", tmp_path / "poisoned", poisoner(), tuning._tune
 
-    class PoisonedOnce(tuning._Trainable):
+    class PoisonedOnce(tuning.SearchWorker):
         def setup(self, config):
             if not marker.exists():
                 marker.write_text(str(os.getpid()))
                 poison()
             super().setup(config)
 
-    monkeypatch.setattr(tuning, "_Trainable", PoisonedOnce)
+    monkeypatch.setattr(tuning, "SearchWorker", PoisonedOnce)
     monkeypatch.setattr(tuning, "_tune", lambda *args: have_ended(calls_in(log)) and tune(*args))
     monkeypatch.setattr(driver, "stack_task", logged(worker.stack_task, log))
     monkeypatch.setattr("orthoray.sweep.faults._FAULTS_TO_NAME", 1)
-    search = ["layers=1", "seeds=1", "probes=dep_depth", "lambda_s={min: 0.01, max: 1, trials: 2}"]
+    search = ["layers=1", "seeds=1"]
+    search.append(
+        "probes=[pos_depth, {objectives: dep_depth, lambda_s: {min: 0.1, max: 1, trials: 2}}]"
+    )
     results = train(reference[1], tmp_path / "out", search, workers=1)
-    assert (results.failed, results.finished) == ({}, 2)
+    assert (results.failed, results.finished) == ({}, 3)
     assert "CUDA faults, the last on GPU" in capsys.readouterr().err
     assert have_ended([(int(marker.read_text()), ())])
 
