@@ -3,14 +3,23 @@
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from orthoray.job.models import Model
+from orthoray.job.models import Model, ModelKeys
 from orthoray.job.schema import Job, Options, ProbeEntry, SearchRange
+
+_TITLES: dict[type[BaseModel], str] = {
+    Job: "The job",
+    Model: "A model",
+    ModelKeys: "How a model is run",
+    ProbeEntry: "An entry under `probes`",
+    Options: "How probes are trained",
+    SearchRange: "A search",
+}
 
 
 def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
-    if field.default in ((), {}):
+    if field.default in ((), {}, ""):
         return ""
     value = field.default[0] if isinstance(field.default, tuple) else field.default
     if isinstance(value, ProbeEntry):
@@ -18,20 +27,25 @@ def _default(field: FieldInfo) -> str:
     return "" if value is None else f"`{value}`"
 
 
+def _bases(model: type[BaseModel]) -> list[type[BaseModel]]:
+    """Return the other tables that list some of this one's keys."""
+    return [base for base in _TITLES if base is not model and issubclass(model, base)]
+
+
 def _table(model: type[BaseModel]) -> str:
     rows = [
         f"| `{key}` | {_default(field)} | {field.description} |"
         for key, field in model.model_fields.items()
-        if model is Options or key not in Options.model_fields
+        if not any(key in base.model_fields for base in _bases(model))
     ]
     header = ["| key | default | meaning |", "| --- | --- | --- |"]
     return "\n".join(
-        [f"## {model.__name__}", "", " ".join(str(model.__doc__).split()), "", *header, *rows]
+        [f"## {_TITLES[model]}", "", " ".join(str(model.__doc__).split()), "", *header, *rows]
     )
 
 
 def reference() -> str:
-    tables = [_table(model) for model in (Job, Model, Options, ProbeEntry, SearchRange)]
+    tables = [_table(model) for model in _TITLES]
     preface = "Generated from the schema by `make docs`. [Job files](jobs.md) has examples."
     return "\n\n".join(["# Job file reference", preface, *tables]) + "\n"
 

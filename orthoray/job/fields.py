@@ -13,6 +13,7 @@ RANGE = re.compile(r"([0-9]{1,10}) ?(?:-|–|\.\.) ?([0-9]{1,10})")
 
 
 def as_list(value: object) -> object:
+    """Let a single value stand for a list of itself."""
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -37,6 +38,7 @@ def no_decimal_comma(value: object) -> object:
 
 
 def unique(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Refuse a list that is empty, or that has a value twice."""
     if not values:
         raise ValueError("the list is empty; give a value, or remove the key")
     if len(set(values)) < len(values):
@@ -45,6 +47,8 @@ def unique(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def one_of(what: str, known: Callable[[], Iterable[str]]) -> BeforeValidator:
+    """Accept the known names. They are asked for at each check, since plugins add to them."""
+
     def check(value: object) -> object:
         if not isinstance(value, str) or value not in known():
             raise ValueError(unknown(what, value if isinstance(value, str) else "…", known()))
@@ -54,6 +58,7 @@ def one_of(what: str, known: Callable[[], Iterable[str]]) -> BeforeValidator:
 
 
 def named(what: str, choices: object) -> BeforeValidator:
+    """Accept the values of a `Literal` type, and suggest the nearest for any other."""
     literal = get_args(choices)[0] if get_origin(choices) is Annotated else choices
     return one_of(what, lambda: get_args(literal))
 
@@ -66,4 +71,6 @@ def tagged(**tags: type | tuple[type, ...]) -> Discriminator:
 
 
 LIST = (BeforeValidator(as_list), AfterValidator(unique))
+"""For a key that takes one value or a list."""
 NUMBERS = (BeforeValidator(with_ranges), AfterValidator(unique))
+"""For a key that takes whole numbers, which may be written as ranges."""

@@ -18,6 +18,8 @@ def _is_mark(character: str) -> bool:
 
 
 def valid_name(others: str) -> AfterValidator:
+    """Accept a name that is safe in tables and file names. `others` are further signs to allow."""
+
     def check(name: str) -> str:
         letters = name[:1] + "".join("a" if _is_mark(sign) else sign for sign in name[1:])
         if not re.fullmatch(rf"\w(?:[\w .@{others}-]{{0,98}}[\w.])?", letters) or name in _RESERVED:
@@ -34,6 +36,7 @@ Name = Annotated[str, valid_name("")]
 
 
 def as_name(text: str) -> str:
+    """Return the nearest valid name to a text, such as a folder's name."""
     text = unicodedata.normalize("NFC", text)
     marks = "".join(filter(_is_mark, text))
     name = re.sub(rf"[^\w .@{marks}-]+", "-", text).lstrip(f" .@-{marks}").rstrip(" .@-")
@@ -42,6 +45,8 @@ def as_name(text: str) -> str:
 
 
 def keyed_by_name(name_of: Callable[[Any], str]) -> BeforeValidator:
+    """Let a list stand for a mapping in which each item has the name that `name_of` gives it."""
+
     def keyed(value: object) -> object:
         if isinstance(value, dict) or value is None:
             return value

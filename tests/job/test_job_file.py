@@ -1,9 +1,11 @@
 import pytest
 
+from orthoray.embeddings.source import ModelShape
 from orthoray.job.expansion import expand
 from orthoray.job.loading import load_job
 from orthoray.support.errors import InputError
 
+SHAPES = {"base": ModelShape(layers=12, width=768)}
 START = "model: org/name\ntreebank: data\n"
 
 
@@ -18,7 +20,7 @@ def load(tmp_path):
 
 @pytest.fixture
 def requests(load):
-    return lambda text, *overrides: expand(load(START + text, *overrides), {"base": 12}, {"t": 100})
+    return lambda text, *overrides: expand(load(START + text, *overrides), SHAPES, {"t": 100})
 
 
 @pytest.mark.parametrize(
