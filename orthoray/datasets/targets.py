@@ -206,6 +206,14 @@ class Targets:
             names = np.array([name or "_" for name in packed])
         return GoldTrees(kind, heads, names)
 
+    @staticmethod
+    def counts_relations(objectives: Iterable[str]) -> bool:
+        """Return whether the scores of these objectives are broken down by dependency relation."""
+        return any(
+            structure_of(name).name == dependency.STRUCTURE.name and readout_of(name).predicts_pairs
+            for name in objectives
+        )
+
     def tree_determinants(self, objectives: Iterable[str]) -> list[object]:
         """Return what the tree scores of these objectives depend on, beside their gold.
 
