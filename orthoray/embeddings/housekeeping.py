@@ -38,10 +38,6 @@ class Listing:
         )
 
 
-def in_use(source):  # noqa: ANN001, ANN201
-    return source.in_use()
-
-
 def _is_card(path: Path) -> bool:
     return MODEL_CARD.recognises(path, _CARD)
 

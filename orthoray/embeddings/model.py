@@ -219,7 +219,6 @@ class CachedModel(ExtractingSource):
             guarded_cache().write(folder / "model.json", text, by_name)
 
     is_inspected = property(lambda self: self.is_ready)
-    inspect = tried
 
 
 def _key(checkpoint: Checkpoint, options: ModelOptions) -> str:

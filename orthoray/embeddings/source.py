@@ -64,9 +64,6 @@ class ModelShape(NamedTuple):
         return self.widths[layer] if self.widths else self.width
 
 
-Shape = ModelShape
-
-
 class Fingerprint(NamedTuple):
     """What tells whether two models of a job are one model under two names."""
 
@@ -180,7 +177,10 @@ class VectorSource:
         )
 
     def download(self) -> None:
-        """Download all that the source needs, so that a job can then run without a network."""
+        """Download all that the source needs, so that a job can then run without a network.
+
+        `orthoray fetch` calls this, and so does a job before it calls `tried`.
+        """
 
     def bytes_to_download(self) -> int:
         """Return how much `download` would fetch."""

@@ -54,7 +54,7 @@ Series = Annotated[
     str | None,
     Field(
         min_length=1,
-        max_length=100,
+        max_length=5000,
         description="The training run that the model is a checkpoint of. A run's checkpoints are "
         "drawn as one curve. Without it, a run is the revisions of one hub model, or the folders "
         "in one place, whose names differ only in the step.",

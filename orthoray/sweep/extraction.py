@@ -66,6 +66,7 @@ def try_on_a_worker(source: VectorSource, execution: Execution) -> VectorSource:
     if model.is_ready:
         return model
     _check_local_memory(model, execution)
+    model.download()
     outcomes: list[Any] = []
     with (
         connect(execution) as is_local,
@@ -78,20 +79,16 @@ def try_on_a_worker(source: VectorSource, execution: Execution) -> VectorSource:
     return model.with_traits(_unless_failed(outcomes.pop(), model))
 
 
-def inspect_on_a_worker(model, costs, _):  # noqa: ANN001, ANN201
-    return try_on_a_worker(model, costs.execution)
-
-
 def _check_local_memory(model: ExtractingSource, execution: Execution) -> None:
     """Raise InputError if the weights would have to go into this machine's memory, and cannot."""
     if execution.cluster is not None or ray_is_running():
         return
     if execution.device != "cpu" and may_use_gpus() and torch.cuda.is_available():
         return
-    if model.bytes > (free := free_memory().bytes):
+    if model.bytes > (free := free_memory()).bytes:
         raise InputError(
-            f"{model.label} takes {size_text(model.bytes)} of memory, and {size_text(free)} is "
-            f"free; {model.memory_advice}use GPUs or a larger machine"
+            f"{model.label} takes {size_text(model.bytes)} of memory, and {size_text(free.bytes)} "
+            f"is free {free.where}; {model.memory_advice}use GPUs or a larger machine"
         )
 
 

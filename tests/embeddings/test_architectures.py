@@ -3,9 +3,11 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
-from functools import lru_cache
+from contextlib import ExitStack
+from functools import lru_cache, partial
 
 import pytest
 import sentencepiece
@@ -18,8 +20,15 @@ from orthoray.embeddings.extraction import Extractor
 from orthoray.embeddings.language_model import LanguageModel
 from orthoray.embeddings.loading import load_aligner
 from orthoray.embeddings.model import CachedModel
-from orthoray.embeddings.options import ModelOptions
-from tests.architectures import ARCHITECTURES, POSITIONS, build_architecture, save_wordpiece
+from orthoray.embeddings.options import ModelOptions, Reading
+from tests.architectures import (
+    ARCHITECTURES,
+    NORM_BEFORE_OR_WITHIN,
+    POSITIONS,
+    SUBLAYERS,
+    build_architecture,
+    save_wordpiece,
+)
 from tests.helpers import serving
 from tests.tiny import WORDS
 
@@ -27,7 +36,7 @@ CPU = torch.device("cpu")
 SENTENCES = [["Yes"], "The dog saw a cat .".split(), "A cat saw the dog .".split(), WORDS[:5]]
 REFUSED = {"funnel": "pools its positions", "canine": "pools its positions", "xmod": "needs one"}
 REFUSED["xlm"] = "needs one"
-WRONG_IF_TAKEN_AT_THEIR_WORD = {"fnet", "convbert", "nystromformer", "mamba"}
+WRONG_IF_TAKEN_AT_THEIR_WORD = {"fnet", "convbert", "nystromformer", "mamba", "rwkv"}
 
 
 @lru_cache(maxsize=1)
@@ -47,30 +56,79 @@ def alone(folder, pieces, language=None, **inputs):
         states = network(
             ids, attention_mask=torch.ones_like(ids), output_hidden_states=True, **inputs
         ).hidden_states
-        if model.config.model_type == "mamba":
+        if model.config.model_type in ("mamba", "rwkv"):
             states = [model.embeddings(ids), *states[:-2], states[-1]]
     body = slice(pieces.start, pieces.start + sum(pieces.counts))
     return [torch.stack([w.mean(0) for w in own[0, body].split(pieces.counts)]) for own in states]
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_vectors_are_those_of_each_sentence_alone_or_the_model_is_refused(name, tmp_path):
-    checkpoint = find_checkpoint(str(build_architecture(tmp_path, name)))
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def architecture(request, tmp_path_factory):
+    """An architecture's name, and the folder of a tiny model of it."""
+    return request.param, build_architecture(tmp_path_factory.mktemp("model"), request.param)
+
+
+@lru_cache(maxsize=1)
+def extractor_of(folder):
+    return Extractor(folder, CPU)
+
+
+def test_vectors_are_those_of_each_sentence_alone_or_the_model_is_refused(architecture):
+    name, folder = architecture
+    checkpoint = find_checkpoint(str(folder))
     if name in REFUSED:
         with pytest.raises(orthoray.InputError, match=REFUSED[name]):
             CachedModel(checkpoint).tried()
         return
     model = CachedModel(checkpoint).tried()
     longest = ["a"] * (min(model.shape.max_pieces, POSITIONS) - 2)
-    sentences, layers = model.aligner.align([*SENTENCES, longest]), range(model.shape.layers + 1)
-    found = Extractor(tmp_path, CPU).word_vectors(sentences, layers)
-    expected = [
-        torch.cat(own) for own in zip(*(alone(tmp_path, s) for s in sentences), strict=True)
-    ]
+    sentences = model.aligner.align([*SENTENCES, longest])
+    layers = model.shape.available
+    found = extractor_of(folder).word_vectors(sentences, layers)
+    expected = [torch.cat(own) for own in zip(*(alone(folder, s) for s in sentences), strict=True)]
     torch.testing.assert_close([found[layer] for layer in layers], expected, atol=2e-4, rtol=2e-4)
     assert [model.shape.width_of(layer) for layer in layers] == [own.shape[1] for own in expected]
     assert (model.key != checkpoint.key) == (name in WRONG_IF_TAKEN_AT_THEIR_WORD)
     assert CachedModel(checkpoint).key == model.key
+
+
+def hooked(folder, pieces, names):
+    """Per block, each word's mean output of the modules with these names, by hooks of our own."""
+    model = pretrained(folder)
+    network = model.encoder if model.config.is_encoder_decoder else model
+    found = {name: [] for name in names}
+
+    def keep(name, _, __, output):
+        states = (output[0] if isinstance(output, tuple) else output).flatten(0, -2)
+        found[name].append(torch.stack([states[a:b].mean(0) for a, b in pieces.words]))
+
+    with ExitStack() as hooks, torch.no_grad():
+        for path, module in network.named_modules():
+            if (name := re.sub(r"^.*?[0-9]+\.", "", path)) in names:
+                hooks.enter_context(module.register_forward_hook(partial(keep, name)))
+        ids = torch.tensor([pieces.ids])
+        network(ids, attention_mask=torch.ones_like(ids))
+    return [torch.stack(found[name]) for name in names]
+
+
+def test_each_site_is_what_a_hook_sees_or_is_refused(architecture):
+    name, folder = architecture
+    if name in REFUSED:
+        return
+    if name not in SUBLAYERS:
+        with pytest.raises(orthoray.InputError, match=r"has no attention and MLP sites, since \w"):
+            CachedModel(find_checkpoint(str(folder)), ModelOptions(site="mlp")).tried()
+        return
+    sentences = load_aligner(folder).align(SENTENCES)
+    readings = [Reading(s, "mean", k) for s in ("attention", "mlp") for k in (1, 2, 3)]
+    readings += [Reading("residual", "mean", k) for k in (0, 1, 2)]
+    found = extractor_of(folder).read(sentences, readings)
+    attention, mlp, stream = torch.stack([found[reading] for reading in readings]).split(3)
+    by_sentence = [hooked(folder, pieces, SUBLAYERS[name]) for pieces in sentences]
+    expected = [torch.cat(site, dim=1) for site in zip(*by_sentence, strict=True)]
+    torch.testing.assert_close([attention, mlp], expected, atol=2e-4, rtol=2e-4)
+    adds_up = torch.allclose(stream[:2] + attention[:2] + mlp[:2], stream[1:], atol=1e-4)
+    assert adds_up == (name in NORM_BEFORE_OR_WITHIN)
 
 
 def test_a_model_with_a_module_per_language_takes_one(tmp_path):

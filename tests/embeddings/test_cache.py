@@ -86,3 +86,25 @@ def test_listing_and_pruning(filled, cli, has_flock, monkeypatch):
     assert entry.missing([1]) == {}
     assert cli("cache", "prune", "--all")[1].startswith("Removed")
     assert not entry.model.folder.exists()
+
+
+def test_a_read_only_cache_is_read_and_what_it_lacks_goes_elsewhere(filled, tmp_path, monkeypatch):
+    entry, words, _ = filled
+    kept = entry.pieces <= 128
+    expected = entry.read(2, kept)
+    damaged = entry.folder / "layer-02/0001.safetensors"
+    vectors = entry._load(2, 1)
+    damaged.write_bytes(damaged.read_bytes()[:-3] + b"\1\2\3")
+    before = {path: path.read_bytes() for path in tmp_path.glob("embeddings/**/*.*")}
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "mine"))
+    # Permissions do not bind root, as whom tests may run.
+    monkeypatch.setattr("os.access", lambda path, _: path != tmp_path)
+    borrowed = Entry(CachedModel(entry.model.checkpoint), words)
+    assert borrowed.missing([1, 2]) == {}
+    with borrowed.model.in_use(), pytest.raises(DamagedCacheError):
+        borrowed.read(2, kept)
+    assert borrowed.missing([1, 2]) == {1: [2]}
+    borrowed.save()
+    borrowed.write(2, 1, vectors)
+    assert np.array_equal(borrowed.read(2, kept), expected)
+    assert {path: path.read_bytes() for path in tmp_path.glob("embeddings/**/*.*")} == before
