@@ -110,10 +110,6 @@ def word_vectors(
     }
 
 
-def extracted(entry, layers, kept, device):  # noqa: ANN001, ANN201
-    return entry.compute(layers, kept, torch.device(device))
-
-
 def device_named(name: str) -> torch.device:
     if name not in get_args(Device):
         raise InputError(unknown("device", name, get_args(Device)))

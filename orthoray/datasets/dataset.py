@@ -17,8 +17,8 @@ from orthoray.job.loading import JobFile
 from orthoray.output.records import SplitCounts
 from orthoray.probes.recipe import Shape, shape_of
 from orthoray.probes.settings import Settings
-from orthoray.structures.cache import digest_arrays
 from orthoray.structures.objective import TREE_DISTANCE
+from orthoray.support.array_digest import digest_arrays
 from orthoray.support.errors import InputError
 from orthoray.support.files import digest
 
@@ -161,7 +161,7 @@ class Dataset:
             content.append({"relations": targets.test_relations_digest})
         if not as_released and (controls := targets.plugin_controls(objectives)):
             content.append({"controls": controls})
-        return content
+        return content + targets.tree_determinants(objectives)
 
 
 class TrainingSet:

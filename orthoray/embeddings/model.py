@@ -218,8 +218,6 @@ class CachedModel(ExtractingSource):
             text = card.text(self.checkpoint, options)
             guarded_cache().write(folder / "model.json", text, by_name)
 
-    is_inspected = property(lambda self: self.is_ready)
-
 
 def _key(checkpoint: Checkpoint, options: ModelOptions) -> str:
     parts = [checkpoint.key]

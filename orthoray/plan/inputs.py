@@ -55,7 +55,8 @@ def _load_treebanks(file: JobFile) -> dict[str, Treebank]:
 
     def load(name: str, as_target: bool) -> Treebank:
         with naming(file, "treebanks", name):
-            return load_treebank(file.job.named_treebanks[name], as_target)
+            brackets = file.job.named_brackets.get(name)
+            return load_treebank(file.job.named_treebanks[name], as_target, brackets)
 
     def is_target(name: str) -> bool:
         trained = any(isinstance(e.train_on, tuple) and name in e.train_on for e in entries)
