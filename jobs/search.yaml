@@ -1,4 +1,4 @@
-# How few dimensions hold syntax? A search over λ_S, in which ASHA stops poor values early.
+# How few dimensions hold syntax? A search over λ_S, which stops poor values early.
 model: google-bert/bert-large-cased  # A hub name or a local folder: change this line for your own.
 treebank: UD_English-EWT@2.6
 lexical_pairs: published             # What the released code computed; see docs/method.md.

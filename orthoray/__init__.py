@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from orthoray.api.tensors import fit as fit
     from orthoray.api.tensors import score as score
     from orthoray.corpus.formats import register_reader as register_reader
+    from orthoray.corpus.sentence import Edge as Edge
+    from orthoray.corpus.sentence import Phrase as Phrase
     from orthoray.corpus.sentence import Sentence as Sentence
     from orthoray.embeddings.registry import register_source as register_source
     from orthoray.embeddings.source import ModelShape as ModelShape
@@ -25,9 +27,10 @@ if TYPE_CHECKING:
     from orthoray.readouts.readout import Readout as Readout
     from orthoray.readouts.registry import register_readout as register_readout
     from orthoray.results.results import Results as Results
-    from orthoray.structures.registry import Context as Context
-    from orthoray.structures.registry import Structure as Structure
     from orthoray.structures.registry import register_structure as register_structure
+    from orthoray.structures.structure import Baseline as Baseline
+    from orthoray.structures.structure import Context as Context
+    from orthoray.structures.structure import Structure as Structure
     from orthoray.support.errors import InputError as InputError
     from orthoray.support.errors import RunError as RunError
 
@@ -43,9 +46,12 @@ _MODULE_OF = {
     "subspace_similarity": "api.subspaces",
     "erase": "api.erasing",
     "Sentence": "corpus.sentence",
+    "Phrase": "corpus.sentence",
+    "Edge": "corpus.sentence",
     "register_reader": "corpus.formats",
-    "Context": "structures.registry",
-    "Structure": "structures.registry",
+    "Context": "structures.structure",
+    "Structure": "structures.structure",
+    "Baseline": "structures.structure",
     "register_structure": "structures.registry",
     "Readout": "readouts.readout",
     "Parameter": "readouts.readout",

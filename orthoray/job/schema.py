@@ -29,7 +29,7 @@ from orthoray.job.treebanks import SplitFiles, Treebanks, TreebankSource, treeba
 from orthoray.probes import settings
 from orthoray.probes.settings import PAPER_LAMBDA_O, Kind, Norm, Penalty, Solver, Strength
 from orthoray.structures import registry
-from orthoray.structures.registry import LexicalPairs
+from orthoray.structures.structure import LexicalPairs
 from orthoray.support.errors import unknown
 
 FORMAT = 1
@@ -40,7 +40,7 @@ Weights = Literal["pretrained", "random"]
 
 
 class SearchRange(settings.StrictModel):
-    """A log-uniform range of λ, searched under ASHA with the first seed."""
+    """A log-uniform range of λ, searched by successive halving with the first seed."""
 
     min: float = Field(gt=0, le=1e6, description="The lowest λ.")
     max: float = Field(gt=0, le=1e6, description="The highest λ.")

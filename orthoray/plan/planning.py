@@ -14,7 +14,8 @@ from orthoray.plan.model_checks import equal_steps
 from orthoray.plan.training_sets import TrainingSets
 from orthoray.plan.trials import SOLVER_VERSIONS, Adaptation, Pair, Search, Trial
 from orthoray.probes.settings import Settings
-from orthoray.structures.objective import TREE_DEPTH, TREE_DISTANCE
+from orthoray.structures.objective import Objective, readout_of
+from orthoray.structures.registry import structure_of
 
 
 class Unseen(NamedTuple):
@@ -126,8 +127,18 @@ def _pairs(trials: list[Trial]) -> list[Pair]:
     }
     pairs = []
     for (dataset, sentences, layer, settings), trial in on_one_treebank.items():
-        of_depth = settings.model_copy(update={"objectives": (TREE_DEPTH,)})
-        depth_trial = on_one_treebank.get((dataset, sentences, layer, of_depth))
-        if settings.objectives == (TREE_DISTANCE,) and depth_trial:
-            pairs.append(Pair(trial, depth_trial))
+        if len(settings.objectives) == 1:
+            [objective] = settings.objectives
+            depth = Objective(Objective.named(objective).structure, "depth").name
+            of_depth = settings.model_copy(update={"objectives": (depth,)})
+            depth_trial = on_one_treebank.get((dataset, sentences, layer, of_depth))
+            if depth_trial and _gives_undirected_tree(objective, dataset):
+                pairs.append(Pair(trial, depth_trial))
     return pairs
+
+
+def _gives_undirected_tree(objective: str, dataset: Dataset) -> bool:
+    """Return whether a tree is decoded from the objective whose edges depths could direct."""
+    has_direction = structure_of(objective).heads is not None
+    is_distance = readout_of(objective).targets == "distances"
+    return has_direction and is_distance and dataset.targets.tree_kind(objective) == "edges"

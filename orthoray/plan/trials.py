@@ -121,6 +121,11 @@ class Trial:
         )
         if job.wordnets:
             origin["wordnets"] = job.named_wordnets
+        if job.brackets:
+            origin["brackets"] = job.named_brackets
+        structures = {Objective.named(name).structure for name in self.settings.targets}
+        if summarised := sorted(structures & first.targets.summaries.keys()):
+            origin["summaries"] = {name: first.targets.summaries[name] for name in summarised}
         if self.adaptation:
             origin["adapted_to"] = self.adaptation.target.name
             origin["adapted_on"] = self.adaptation.sentences

@@ -58,7 +58,7 @@ def test_any_text_is_read_back(prefix, tmp_path_factory):
 )
 def test_a_pinned_checkpoint_keeps_its_name_and_its_step(models, tmp_path):
     file = job_of(tmp_path, f"{models}\ntreebank: x")
-    pins = dict.fromkeys(file.job.named_models, {"revision": COMMIT})
+    pins = {name: {"revision": COMMIT} for name in file.job.named_models}
     again = load_job(written(file, tmp_path / "out", pins)).job
     assert {model.revision for model in again.named_models.values()} == {COMMIT}
     assert again.series_points == file.job.series_points != {}

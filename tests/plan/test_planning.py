@@ -23,6 +23,7 @@ from orthoray.plan.costs import CostEstimate, GpuMemory
 from orthoray.plan.description import describe
 from orthoray.plan.execution import Execution
 from orthoray.plan.inputs import open_inputs
+from orthoray.plan.job_data import open_data
 from orthoray.plan.planning import plan_job
 from orthoray.plan.stacking import side_by_side, stacked_bytes, stacks
 from orthoray.support.errors import InputError
@@ -176,7 +177,7 @@ def test_a_job_too_large_for_a_gpu_is_still_priced_for_the_cpu(plan, monkeypatch
 def of_70_billion(plan, monkeypatch, tmp_path):
     """The costs of a model whose weights, in half precision, are still on the hub."""
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(CachedModel, "parameters", 70 * 10**9)
+    monkeypatch.setattr(CachedModel, "bytes", 140 * 10**9)
     monkeypatch.setattr(Checkpoint, "bytes_to_fetch", lambda _: 140 * 10**9)
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=200e9))
     return lambda *words, **how: CostEstimate(plan("dtype=bfloat16", *words), Execution(**how))
@@ -247,7 +248,7 @@ def test_the_window_has_a_trial_for_every_worker(plan, seeds, workers, window):
 
 def test_a_plan_follows_from_the_job_alone(write_job, tmp_path):
     file = load_job(write_job(tmp_path, "layers: 1\nseeds: 2"))
-    first, second = (plan_job(file, open_inputs(file)) for _ in range(2))
+    first, second = (plan_job(open_data(file, open_inputs(file))) for _ in range(2))
     assert [trial.name for trial in first.trials] == [trial.name for trial in second.trials]
     assert first.pairs == list(zip(first.trials[2:], first.trials[:2], strict=True))
     assert [path.name for path in tmp_path.iterdir()] == ["job.yaml"]
@@ -266,7 +267,9 @@ def test_the_memory_of_a_model_counts_its_embeddings_and_dtype_is_the_advice(
     refused, plan, models, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
-    weights = sum(own.nbytes for own in load_file(models["bert"] / "model.safetensors").values())
+    weights = sum(
+        array.nbytes for array in load_file(models["bert"] / "model.safetensors").values()
+    )
     assert (
         plan().plan.datasets[0].source.bytes
         == weights
