@@ -1,31 +1,28 @@
 """The predictions of many probes, on the device of the words."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn.functional import pad
 
-from orthoray.evaluation.predicted import Predicted
-from orthoray.probes.geometry import centred
-from orthoray.probes.probe import Probe
-from orthoray.probes.readouts import equations_of, label
-from orthoray.readouts.polar import _cosines
-from orthoray.structures.objective import LABEL, readout_of
+from orthoray.evaluation.predicted import EdgeScores, Predicted
+from orthoray.probes.applying import Parameters, Predictions, predict_padded
+from orthoray.probes.probe import Probe, checked_vectors, require_plugins
+from orthoray.readouts.distance import centred
 from orthoray.support.arrays import Indices
 from orthoray.support.products import product
 
-Predictions = Float[Tensor, "probe sentence word ..."]
-
 
 class Rotated:
-    """Vᵀh for all probes of a `Rotations`, their columns side by side."""
+    """Vᵀh for all probes of a `Rotations`, with their columns side by side."""
 
-    def __init__(self, words: Float[Tensor, "sentence word column"]) -> None:
+    def __init__(self, words: Float[Tensor, "sentence word column"], lengths: Indices) -> None:
         self.words = words
+        self.lengths = lengths
 
     @cached_property
     def centred(self) -> Float[Tensor, "sentence word column"]:
@@ -41,101 +38,126 @@ class Rotations:
     def __init__(
         self, probes: Sequence[Probe], objectives: Sequence[str], device: torch.device
     ) -> None:
-        self.probes, self.device = probes, device
+        self.probes = probes
+        self.device = device
         self.scales = [dict(zip(p.objectives, p.scales.cpu().numpy(), strict=True)) for p in probes]
-        self.places = [np.arange(probe.width) for probe in probes]
-        """Per probe and column of its rotation, that column's place in `Rotated`."""
-        bases, count = [], 0
+        self.columns = [np.arange(probe.width) for probe in probes]
+        """For each probe and each column of its rotation, that column's index in `Rotated`."""
+        bases = []
+        count = 0
         for number, (probe, scales) in enumerate(zip(probes, self.scales, strict=True)):
+            require_plugins(probe, objectives)
             if probe.basis is not None:
                 used = np.any([scales[name] for name in objectives], axis=0)
+                used |= not all(probe.settings.readouts[name].prunable for name in objectives)
                 bases.append(probe.basis.detach().cpu()[:, used])
-                self.places[number], count = count + np.cumsum(used) - 1, count + used.sum()
+                self.columns[number] = count + np.cumsum(used) - 1
+                count += used.sum()
         self._bases = torch.cat(bases, 1).to(device) if bases else None
 
-    def __call__(self, vectors: Float[Tensor, "sentence word width"]) -> Rotated:
-        vectors = self.probes[0].checked(vectors)
+    def __call__(self, vectors: Float[Tensor, "sentence word width"], lengths: Indices) -> Rotated:
+        vectors = checked_vectors(self.probes[0], vectors)
         if self._bases is None:
-            return Rotated(vectors)
-        return Rotated(product(vectors.flatten(0, 1), self._bases).unflatten(0, vectors.shape[:2]))
+            return Rotated(vectors, lengths)
+        words = product(vectors.flatten(0, 1), self._bases).unflatten(0, vectors.shape[:2])
+        return Rotated(words, lengths)
 
 
 class Subspaces:
     """One objective's predictions, from the dimensions that it weighs or from chosen subspaces.
 
     `subspaces` lists dimensions for each probe in turn, and may go round the probes several times.
+    The other dimensions are left out if the readout allows that, and are otherwise set to zero.
     """
 
     def __init__(
         self, rotations: Rotations, objective: str, subspaces: Sequence[Indices] | None = None
     ) -> None:
-        self._p, self._pairwise = rotations.probes[0].settings.p, readout_of(objective).pairwise
-        self._objective, self._probes = objective, rotations.probes
-        scales = [own[objective] for own in rotations.scales]
-        subspaces = subspaces or [np.flatnonzero(own) for own in scales]
+        settings = rotations.probes[0].settings
+        self.readout = settings.readouts[objective]
+        self._p = settings.p
+        all_scales = [scales[objective] for scales in rotations.scales]
+        subspaces = subspaces or [np.flatnonzero(scales) for scales in all_scales]
+        columns = []
+        scales = []
+        self._parameters: list[Parameters] = []
+        for number, subspace in enumerate(subspaces):
+            probe = number % len(rotations.probes)
+            d = all_scales[probe]
+            kept = subspace if self.readout.prunable else np.arange(len(d))
+            columns.append(torch.from_numpy(rotations.columns[probe][kept]))
+            scales.append(torch.from_numpy(d[kept] * np.isin(kept, subspace)))
+            parameters = rotations.probes[probe].readout_parameters(objective)
+            self._parameters.append(self._in_dimensions(parameters, kept, rotations.device))
+        self._ranks = [len(part) for part in scales]
+        self._columns = _stacked(columns).to(rotations.device)
+        self._scales = _stacked(scales).to(rotations.device)
 
-        def chosen(per_probe: Sequence[np.ndarray]) -> Tensor:
-            """Return the subspaces' entries, padded with zeros, which count for nothing."""
-            parts = [per_probe[n % len(per_probe)][kept] for n, kept in enumerate(subspaces)]
-            padded = pad_sequence(list(map(torch.from_numpy, parts)), batch_first=True)
-            return padded.to(rotations.device)
+    def _in_dimensions(
+        self, parameters: Parameters, kept: Indices, device: torch.device
+    ) -> Parameters:
+        return {
+            name: (values[..., kept] if self.readout.parameters[name].has_rank else values).to(device)
+            for name, values in parameters.items()
+        }
 
-        self._places, self._scales = chosen(rotations.places), chosen(scales)
-        self._subspaces = subspaces
-
-    def classifiers(self, objective: str) -> label.Classifiers:
-        """Return the probes' classifiers of an objective, over these subspaces."""
-        whole = [probe.classifier(objective).cpu() for probe in self._probes]
-        kept = [own[:, dims].T for own, dims in zip(whole, self._subspaces, strict=True)]
-        biases = torch.stack([own[:, -1:] for own in whole])
-        return torch.cat([pad_sequence(kept, batch_first=True).mT, biases], 2).to(
-            self._scales.device
-        )
+    @cached_property
+    def parameters(self) -> Parameters:
+        """The readout's parameters in all subspaces, padded as the `words` are."""
+        names = self.readout.parameters
+        return {name: _stacked([values[name] for values in self._parameters]) for name in names}
 
     def words(self, rotated: Rotated) -> Float[Tensor, "probe sentence word rank"]:
-        """Return d ⊙ Vᵀh."""
-        words = rotated.centred if self._pairwise else rotated.words
-        y = words.flatten(0, 1).index_select(1, self._places.flatten())  # Slower on three axes.
+        """Return d ⊙ Vᵀh, padded with coordinates of zero."""
+        words = rotated.centred if self.readout.shift_invariant else rotated.words
+        y = words.flatten(0, 1).index_select(1, self._columns.flatten())  # Slower on three axes.
         return y.view(*words.shape[:2], *self._scales.shape).mul_(self._scales).movedim(2, 0)
 
     def __call__(self, rotated: Rotated) -> Predictions:
-        """Return depths or distances."""
-        predict = equations_of(self._objective).predict_for_scores
-        return torch.as_tensor(predict(self.words(rotated), self._p)).float()
+        y = self.words(rotated)
+        predict = partial(predict_padded, self.readout, lengths=rotated.lengths, p=self._p)
+        if self.readout.prunable or len(set(self._ranks)) == 1:
+            return predict(y, parameters=self.parameters).float()
+        parts = [
+            predict(words[None, ..., :rank], parameters={k: v[None] for k, v in values.items()})
+            for words, rank, values in zip(y, self._ranks, self._parameters, strict=True)
+        ]
+        return torch.cat(parts).float()
+
+
+def _stacked(tensors: list[Tensor]) -> Tensor:
+    """Return the tensors along a new axis, with their last axis padded with zeros."""
+    if not tensors[0].ndim:
+        return torch.stack(tensors)
+    size = max(tensor.shape[-1] for tensor in tensors)
+    return torch.stack([pad(tensor, (0, size - tensor.shape[-1])) for tensor in tensors])
 
 
 class Predictor:
-    """A function from a block's vectors to the predictions of some objectives."""
+    """A function from a block's vectors and its sentences' lengths to some objectives' predictions."""
 
     def __init__(
         self, probes: Sequence[Probe], objectives: Sequence[str], device: torch.device
     ) -> None:
-        self.rotations, self._is_polar = (
-            Rotations(probes, objectives, device),
-            probes[0].settings.kind == "polar",
-        )
+        self.rotations = Rotations(probes, objectives, device)
         self._subspaces = {name: Subspaces(self.rotations, name) for name in objectives}
-        self._labels = {
-            k: v for k, v in probes[0].labels.items() if k in objectives or self._is_polar
-        }
-        self._classifiers = {
-            name: self._subspaces[objectives[0] if self._is_polar else name].classifiers(name)
-            for name in self._labels
-        }
+        wanted = *objectives, probes[0].settings.edge_labels
+        self._labels = {name: names for name, names in probes[0].labels.items() if name in wanted}
 
-    def __call__(self, vectors: Float[Tensor, "sentence word width"]) -> Predicted:
-        return self.from_rotated(self.rotations(vectors))
+    def __call__(
+        self, vectors: Float[Tensor, "sentence word width"], lengths: Indices | None = None
+    ) -> Predicted:
+        if lengths is None:  # TRANSITION
+            lengths = np.full(len(vectors), vectors.shape[1])
+        return self.from_rotated(self.rotations(vectors, lengths))
 
     def from_rotated(self, rotated: Rotated) -> Predicted:
-        values = {
-            name: label.logits(own.words(rotated), self._classifiers[name])
-            if readout_of(name) == LABEL
-            else own(rotated)
-            for name, own in self._subspaces.items()
-        }
-        if not self._is_polar:
-            return Predicted(values, self._labels)
-        [subspace], [directions] = self._subspaces.values(), self._classifiers.values()
-        y, directions = subspace.words(rotated), directions[..., :-1]
-        edges = dict.fromkeys(values, lambda heads, sign: _cosines(y, heads, sign, directions))
-        return Predicted(values, self._labels, edges, (y, directions))
+        values = {name: subspaces(rotated) for name, subspaces in self._subspaces.items()}
+        edge_scores: dict[str, EdgeScores] = {}
+        polar = None
+        for name, subspaces in self._subspaces.items():
+            if score := subspaces.readout.internals.edge_scores:
+                edge_scores[name] = partial(score, subspaces.words(rotated), **subspaces.parameters)
+                units = torch.nn.functional.normalize(subspaces.parameters["directions"], dim=-1)
+                polar = subspaces.words(rotated), units  # TRANSITION
+        return Predicted(values, self._labels, edge_scores, polar)

@@ -12,18 +12,18 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from orthoray.evaluation.correlations import Sample, cosine, kendall, pearson, spearman
-from orthoray.evaluation.decoding import Predicted
 from orthoray.evaluation.parsing import add_attachments
-from orthoray.evaluation.predictions import Predictions, Predictor, Rotated, Rotations, Subspaces
+from orthoray.evaluation.predicted import Predicted
+from orthoray.evaluation.predictions import Predictor, Rotated, Rotations, Subspaces
 from orthoray.evaluation.scoreboard import Scoreboard
-from orthoray.evaluation.sentence_scores import SentenceScores, are_correlated
+from orthoray.evaluation.sentence_scores import ACCURACIES, SentenceScores, are_correlated
 from orthoray.evaluation.subspaces import DROPPED_SHARES, ablations
-from orthoray.probes.blocks import Block, blocks, sentence_losses
+from orthoray.probes.applying import Predictions, sentence_losses, target_values
+from orthoray.probes.blocks import Block, blocks
 from orthoray.probes.data import Split
 from orthoray.probes.gold import renumbering
 from orthoray.probes.probe import Probe
-from orthoray.probes.readouts import label
-from orthoray.structures.objective import LABEL, readout_of
+from orthoray.structures.objective import readout_of
 from orthoray.support.arrays import Indices
 from orthoray.support.products import tensor_float_32
 
@@ -31,7 +31,7 @@ _ROUNDING = 1e-5
 """Predictions that differ by less than this share of their size are constant."""
 
 Scores = dict[str, dict[str, float]]
-"""Per objective, each metric that is defined."""
+"""For each objective, the value of each metric that is defined."""
 
 
 class Scored(NamedTuple):
@@ -44,21 +44,29 @@ def _upper_triangle(size: int, device: torch.device) -> Tensor:
     return torch.from_numpy(np.flatnonzero(~np.tri(size, dtype=bool))).to(device)
 
 
-class _Targets:
-    """A block's gold values as rows. Of a matrix: one triangle, then one entry for the diagonal."""
+class _GoldRows:
+    """A block's gold values, as one row a sentence with a weight for each entry.
 
-    def __init__(self, gold: Tensor) -> None:
-        self._full, self._distance = gold, gold.ndim == 3
-        rows = self.rows(gold)
-        self._sample, self._weights = Sample(rows), (~rows.isnan()).float()
-        if self._distance:
+    Where the predicted matrices are symmetric, a row holds one triangle, which counts twice, and
+    then a single zero that stands for the whole diagonal.
+    """
+
+    def __init__(self, block: Block, objective: str) -> None:
+        readout = readout_of(objective)
+        self._gold = block.gold(objective)
+        self._pairwise = readout.pairwise
+        self._as_triangle = readout.pairwise and readout.symmetric
+        rows = self.rows(self._gold)
+        self._sample = Sample(rows)
+        self._weights = (~rows.isnan()).float()
+        if self._as_triangle:
             self._weights *= 2
-            self._weights[:, -1] = (~gold.diagonal(dim1=1, dim2=2).isnan()).sum(1)
+            self._weights[:, -1] = (~self._gold.diagonal(dim1=1, dim2=2).isnan()).sum(1)
         self._ranks = self._sample.ranks(self._weights)
 
     def rows(self, values: Tensor) -> Tensor:
-        if not self._distance:
-            return values
+        if not self._as_triangle:
+            return values.flatten(-2) if self._pairwise else values
         upper = _upper_triangle(values.shape[-1], values.device)
         return pad(values.flatten(-2).gather(-1, upper.expand(*values.shape[:-2], -1)), (0, 1))
 
@@ -70,11 +78,11 @@ class _Targets:
         yield "spearman", self.spearman(sample)
         yield "pearson", pearson(self._sample.values, sample.values, self._weights)
         yield "kendall", kendall(self._sample, sample, self._weights)
-        if self._distance:
-            off_diagonal = pad(self._weights[:, :-1], (0, 1))
-            yield "spearman_offdiag", spearman(self._sample, sample, off_diagonal)
-            known = (~self._full.isnan()).float()
-            yield "spearman_rowwise", spearman(Sample(self._full), Sample(predicted), known)
+        if self._pairwise:
+            off_diagonal = self.rows(1 - torch.eye(predicted.shape[-1], device=predicted.device))
+            yield "spearman_offdiag", spearman(self._sample, sample, self._weights * off_diagonal)
+            known = (~self._gold.isnan()).float()
+            yield "spearman_rowwise", spearman(Sample(self._gold), Sample(predicted), known)
 
 
 class _Ablation:
@@ -87,21 +95,22 @@ class _Ablation:
         metric: str,
         kept: list[dict[str, list[Indices]]],
     ) -> None:
-        self._parts, nothing = DROPPED_SHARES.get(metric, 1), np.zeros(0, np.int64)
-        # Under L2, predictions add up over dimensions, so each part is predicted just once.
-        self._additive = self._parts > 1 and rotations.probes[0].settings.p == 2
+        self._parts = DROPPED_SHARES.get(metric, 1)
+        adds_up = readout_of(objective).additive and rotations.probes[0].settings.p == 2
+        # Where predictions add up over dimensions, each part is predicted just once.
+        self._additive = self._parts > 1 and adds_up
 
-        def subspace(own: dict[str, list[Indices]], part: int) -> Indices:
-            if metric not in own:  # Too few dimensions: constant predictions, and no score.
-                return nothing
-            selected, rest = own["spearman_selected"][0], own[metric][part]
-            return np.setdiff1d(selected, rest) if self._additive else rest
+        def subspace(by_metric: dict[str, list[Indices]], part: int) -> Indices:
+            if metric not in by_metric:  # With too few dimensions, predictions are left constant.
+                return np.zeros(0, np.int64)
+            rest = by_metric[metric][part]
+            return np.setdiff1d(by_metric["spearman_selected"][0], rest) if self._additive else rest
 
-        subspaces = [subspace(own, part) for part in range(self._parts) for own in kept]
+        subspaces = [subspace(by_metric, part) for part in range(self._parts) for by_metric in kept]
         self._predict = Subspaces(rotations, objective, subspaces)
 
-    def rows(self, rotated: Rotated, targets: _Targets) -> Tensor:
-        rows = targets.rows(self._predict(rotated))
+    def rows(self, rotated: Rotated, gold: _GoldRows) -> Tensor:
+        rows = gold.rows(self._predict(rotated))
         if not self._additive:
             return rows
         parts = rows.chunk(self._parts)
@@ -110,14 +119,13 @@ class _Ablation:
 
 def _same_vectors(block: Block, vectors: Tensor) -> Tensor:
     """Return the sentences whose words have one vector, up to the rounding of its storage."""
-    ends = vectors[:, :1].abs()
-    rounding = ends * torch.finfo(block.split.vectors.dtype).eps + 2e-6 * ends.amax(-1, True)
-    if not (
-        alike := ((vectors[:, -1:] - vectors[:, :1]).abs() <= 2 * rounding).flatten(1).all(1)
-    ).any():
-        return alike  # As nearly always, so two words a sentence are all that is read.
-    low, high = vectors.amin(1, True), vectors.amax(1, True)
-    return (high - low <= 2 * rounding).flatten(1).all(1)
+    first = vectors[:, :1].abs()
+    rounding = first * torch.finfo(block.split.vectors.dtype).eps + 2e-6 * first.amax(-1, True)
+    ends_are_alike = ((vectors[:, -1:] - vectors[:, :1]).abs() <= 2 * rounding).flatten(1).all(1)
+    if not ends_are_alike.any():  # That is nearly always so, and saves reading the other words.
+        return ends_are_alike
+    spread = vectors.amax(1, True) - vectors.amin(1, True)
+    return (spread <= 2 * rounding).flatten(1).all(1)
 
 
 def _are_constant(predicted: Predictions, block: Block) -> Tensor:
@@ -127,35 +135,35 @@ def _are_constant(predicted: Predictions, block: Block) -> Tensor:
         diagonal = torch.eye(ignored.shape[1], dtype=torch.bool, device=ignored.device)
         ignored = ignored[:, :, None] | ignored[:, None, :] | diagonal
     low = predicted.masked_fill(ignored, torch.inf).flatten(2).amin(2)
-    high = predicted.flatten(2).amax(2)
-    return high - low <= _ROUNDING * high
+    high = predicted.masked_fill(ignored, -torch.inf).flatten(2).amax(2)
+    return high - low <= _ROUNDING * high.abs()
 
 
 def add_correlations(
     board: Scoreboard, block: Block, objective: str, predicted: Predictions, undefined: Tensor
-) -> _Targets:
-    targets = _Targets(block.gold(objective))
-    for metric, values in targets.correlations(predicted):
+) -> _GoldRows:
+    gold = _GoldRows(block, objective)
+    for metric, values in gold.correlations(predicted):
         values = values.reshape(*undefined.shape, -1).masked_fill(undefined[..., None], torch.nan)
         board.add(objective, metric, block, values)
-    return targets
+    return gold
 
 
-class _Correlations:
+class _ObjectiveCorrelations:
     """The correlations of one objective, with those of smaller subspaces if `ablate`."""
 
     def __init__(self, rotations: Rotations, objective: str, ablate: bool) -> None:
         self._objective = objective
         kept = [ablations(probe, objective) for probe in rotations.probes if ablate]
         # Under `fast`, a weight is nearly always either zero or selected.
-        self.all_selected = ablate and all(
-            len(own["spearman_selected"][0]) == np.count_nonzero(scales[objective])
-            for own, scales in zip(kept, rotations.scales, strict=True)
+        self._all_selected = ablate and all(
+            len(by_metric["spearman_selected"][0]) == np.count_nonzero(scales[objective])
+            for by_metric, scales in zip(kept, rotations.scales, strict=True)
         )
         self._ablations = {
             metric: _Ablation(rotations, objective, metric, kept)
-            for metric in dict.fromkeys(metric for own in kept for metric in own)
-            if metric != "spearman_selected" or not self.all_selected
+            for metric in dict.fromkeys(metric for by_metric in kept for metric in by_metric)
+            if metric != "spearman_selected" or not self._all_selected
         }
 
     def add(
@@ -164,15 +172,15 @@ class _Correlations:
         block: Block,
         rotated: Rotated,
         predicted: Predictions,
-        same: Tensor,
+        same_vectors: Tensor,
     ) -> None:
-        undefined = _are_constant(predicted, block) | same
-        targets = add_correlations(board, block, self._objective, predicted, undefined)
+        undefined = _are_constant(predicted, block) | same_vectors
+        gold = add_correlations(board, block, self._objective, predicted, undefined)
         for metric, ablation in self._ablations.items():
-            parts = targets.spearman(Sample(ablation.rows(rotated, targets)))
+            parts = gold.spearman(Sample(ablation.rows(rotated, gold)))
             values = parts.view(-1, *undefined.shape).masked_fill(undefined, torch.nan)
             board.add(self._objective, metric, block, values.movedim(0, -1))
-        if self.all_selected:
+        if self._all_selected:
             board.repeat(self._objective, "spearman", "spearman_selected")
 
 
@@ -184,18 +192,36 @@ def scoring_blocks(split: Split) -> Iterator[tuple[Block, bool]]:
             yield block, correlate
 
 
-def _losses(block: Block, name: str, predicted: Predicted) -> Tensor:
-    values, gold = predicted.values[name], block.gold(name)
-    if readout_of(name) != LABEL:
-        return sentence_losses(values, gold[None])
-    numbers = block.split.on_device(renumbering(block.split.labels[name], predicted.labels[name]))
-    return label.sentence_losses(values, numbers[gold.nan_to_num(-1).long()])
+def _gold_for(block: Block, objective: str, predicted: Predicted) -> Tensor:
+    """Return the gold values. Labels get the probes' numbers, or NaN if the probes lack them."""
+    gold = block.gold(objective)[None]
+    if not readout_of(objective).has_labels:
+        return gold
+    numbers = renumbering(block.split.labels[objective], predicted.labels[objective])
+    return block.split.on_device(numbers)[gold.nan_to_num(-1).long()]
+
+
+def _summed_losses(block: Block, objective: str, predicted: Predicted) -> Tensor:
+    gold = _gold_for(block, objective, predicted)
+    values = predicted.values[objective]
+    return sentence_losses(readout_of(objective), values, gold, block.lengths).double().sum(1)
+
+
+def _add_readout_metrics(board: Scoreboard, block: Block, predicted: Predicted) -> None:
+    """Add the metrics that the objectives' readouts declare."""
+    for objective, predictions in predicted.values.items():
+        readout = readout_of(objective)
+        for metric in readout.metrics:
+            gold = _gold_for(block, objective, predicted)
+            values, known = target_values(readout, metric.values, predictions, gold, block.lengths)
+            board.count(objective, metric.name, block, values, known)
 
 
 def scores_of(sentences: SentenceScores, losses: Mapping[str, float] | None = None) -> Scores:
     """Return the metrics over all sentences, after any losses."""
     scores: Scores = defaultdict(dict, {name: {"loss": v} for name, v in (losses or {}).items()})
-    correlated, values = are_correlated(sentences.lengths), sentences.values()
+    correlated = are_correlated(sentences.lengths)
+    values = sentences.values()
     for (name, metric), counts in zip(sentences.measures, sentences.counts, strict=True):
         if metric == "spearman":
             scores[name]["undefined_sentences"] = int((counts[correlated] == 0).sum())
@@ -223,39 +249,38 @@ def score_all(
     scored = [Scored({}, nothing) for nothing in Scoreboard(split, len(probes)).result()]
     for shared, numbers in groups.items():
         found = _score_alike([probes[n] for n in numbers], split, shared, ablate) if shared else []
-        for number, own in zip(numbers, found, strict=False):
-            scored[number] = own
+        for number, result in zip(numbers, found, strict=False):
+            scored[number] = result
     return scored
 
 
 def _score_alike(
     probes: Sequence[Probe], split: Split, objectives: Sequence[str], ablate: bool
 ) -> list[Scored]:
-    predict, board = (
-        Predictor(probes, objectives, split.vectors.device),
-        Scoreboard(split, len(probes)),
-    )
+    predictor = Predictor(probes, objectives, split.vectors.device)
+    board = Scoreboard(split, len(probes))
+    ablate = ablate and not probes[0].settings.is_linear
     correlations = {
-        name: _Correlations(predict.rotations, name, ablate and not probes[0].settings.is_linear)
+        name: _ObjectiveCorrelations(predictor.rotations, name, ablate)
         for name in objectives
-        if readout_of(name) != LABEL
+        if readout_of(name).is_correlated
     }
     losses = []
     for block, correlate in scoring_blocks(split):
-        rotated = predict.rotations(vectors := block.vectors())
-        predicted = predict.from_rotated(rotated)
-        losses.append(
-            torch.stack([_losses(block, n, predicted).double().sum(1) for n in objectives])
-        )
+        vectors = block.vectors()
+        rotated = predictor.rotations(vectors, block.lengths)
+        predicted = predictor.from_rotated(rotated)
+        losses.append(torch.stack([_summed_losses(block, name, predicted) for name in objectives]))
         if correlate and correlations:
-            same = _same_vectors(block, vectors)
-            for name, own in correlations.items():
-                own.add(board, block, rotated, predicted.values[name], same)
+            same_vectors = _same_vectors(block, vectors)
+            for name, correlation in correlations.items():
+                correlation.add(board, block, rotated, predicted.values[name], same_vectors)
         add_attachments(board, block, predicted)
-    means = (torch.stack(losses).sum(0).T / len(split)).tolist()
+        _add_readout_metrics(board, block, predicted)
+    mean_losses = (torch.stack(losses).sum(0).T / len(split)).tolist()
     return [
-        Scored(scores_of(sentences, dict(zip(objectives, own, strict=True))), sentences)
-        for sentences, own in zip(board.result(), means, strict=True)
+        Scored(scores_of(sentences, dict(zip(objectives, means, strict=True))), sentences)
+        for sentences, means in zip(board.result(), mean_losses, strict=True)
     ]
 
 
@@ -265,24 +290,33 @@ def score(
     return score_all([probe], split, objectives, ablate)[0].scores
 
 
-@torch.inference_mode()
-@tensor_float_32(False)
 def mean_spearman(probes: Sequence[Probe], split: Split) -> list[float]:
-    """Return each probe's ρ, averaged over its objectives. An undefined one counts as 0.
+    """Return each probe's main metric, averaged over its objectives. An undefined one counts as 0.
 
-    A label's accuracy, as a share, stands for its ρ.
+    A percentage counts as a share, so that it weighs as much as a correlation.
     """
     totals = np.zeros(len(probes))
     for name in dict.fromkeys(name for probe in probes for name in probe.objectives):
         numbers = [number for number, probe in enumerate(probes) if name in probe.objectives]
-        predict = Predictor([probes[number] for number in numbers], [name], split.vectors.device)
-        board, readout = Scoreboard(split, len(numbers)), readout_of(name)
-        for block, correlate in scoring_blocks(split):
-            if readout == LABEL:
-                add_attachments(board, block, predict(block.vectors()))
-            elif correlate:
-                targets, values = _Targets(block.gold(name)), predict(block.vectors()).values[name]
-                board.add(name, "spearman", block, targets.spearman(Sample(targets.rows(values))))
-        found = [own.values().get((name, readout.metric), 0.0) for own in board.result()]
-        totals[numbers] += np.divide(found, 100 if readout == LABEL else 1)
+        chosen = [probes[number] for number in numbers]
+        metric = readout_of(name).metric
+        if metric == "spearman":
+            found = _only_spearman(chosen, split, name)
+        else:
+            found = [result.sentences for result in score_all(chosen, split, [name])]
+        values = [sentences.values().get((name, metric), 0.0) for sentences in found]
+        totals[numbers] += np.divide(values, 100 if metric in ACCURACIES else 1)
     return list((totals / [len(probe.objectives) for probe in probes]).tolist())
+
+
+@torch.inference_mode()
+@tensor_float_32(False)
+def _only_spearman(probes: Sequence[Probe], split: Split, objective: str) -> list[SentenceScores]:
+    """Return ρ without the other metrics. A search asks for it after every epoch."""
+    predictor = Predictor(probes, [objective], split.vectors.device)
+    board = Scoreboard(split, len(probes))
+    for block in blocks(split, np.flatnonzero(are_correlated(split.lengths))):
+        gold = _GoldRows(block, objective)
+        values = predictor(block.vectors(), block.lengths).values[objective]
+        board.add(objective, "spearman", block, gold.spearman(Sample(gold.rows(values))))
+    return board.result()

@@ -1,5 +1,6 @@
 """Which dimensions a probe uses, what it loses without some, and which its objectives share."""
 
+import math
 from itertools import product
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from orthoray.probes.probe import Probe
 from orthoray.probes.settings import Overlap
 
 DROPPED_SHARES = {"spearman_drop25": 4, "spearman_drop33": 3, "spearman_drop50": 2}
-"""Per metric, the number of parts; each part is dropped in turn."""
+"""The number of parts that each metric cuts the dimensions into. Each part is dropped in turn."""
 
 
 def selected_dimensions(probe: Probe, objective: str) -> NDArray[np.int64]:
@@ -45,30 +46,46 @@ def overlaps(probe: Probe) -> list[Overlap]:
 
 def parameter_counts(probe: Probe) -> dict[str, int]:
     """Return the counts of Eq. 14 and 15, however few of its columns a solver trains."""
-    width, settings = probe.width, probe.settings
+    width = probe.width
+    settings = probe.settings
     if settings.is_linear:
-        matrix, free, scaling = width**2, width**2, 0
+        matrix = width**2
+        free = width**2
+        others = 0
     else:
-        rotations = (settings.kind == "orthogonal") * settings.rotation_count
-        matrix, free = rotations * width**2, rotations * width * (width - 1) // 2
-        scaling = width * len(settings.objectives)
-    others = scaling + (width + 1) * sum(map(len, probe.labels.values()))
+        rotations = (settings.map == "orthogonal") * settings.rotation_count
+        matrix = rotations * width**2
+        free = rotations * width * (width - 1) // 2
+        others = width * len(settings.objectives)
+    labels = sum(map(len, probe.labels.values()))
+    others += (width + 1) * labels if settings.edge_labels else _readout_parameter_count(probe)
     return {"parameters": matrix + others, "degrees_of_freedom": free + others}
+
+
+def _readout_parameter_count(probe: Probe) -> int:
+    """Return the size of the readouts' parameters, as if y had all of the vectors' width."""
+    return sum(
+        math.prod(parameter.sized({"rank": probe.width, "labels": len(probe.labels.get(name, ()))}))
+        for name, readout in probe.settings.readouts.items()
+        for parameter in readout.parameters.values()
+    )
 
 
 def subspace(probe: Probe, objective: str) -> Float[Tensor, "width dims"]:
     """Return an orthonormal basis of the dimensions that an objective selects."""
-    basis, dims = probe.for_treebank(None).basis, selected_dimensions(probe, objective)
+    basis = probe.for_treebank(None).basis
+    dims = selected_dimensions(probe, objective)
     selected = (torch.eye(probe.width) if basis is None else basis.cpu())[:, dims]
-    # A penalty leaves V only nearly orthogonal.
-    return torch.as_tensor(torch.linalg.qr(selected).Q) if probe.settings.penalised else selected
+    # A penalty leaves V only nearly orthogonal, and a linear probe's columns may lie at any angle.
+    is_orthonormal = not (probe.settings.penalised or probe.settings.is_linear)
+    return selected if is_orthonormal else torch.as_tensor(torch.linalg.qr(selected).Q)
 
 
 class Similarity(NamedTuple):
     dims_a: int
     dims_b: int
     similarity: float
-    """The mean squared cosine of the principal angles; NaN if a subspace is empty."""
+    """The mean squared cosine of the principal angles, or NaN if a subspace is empty."""
     chance: float
 
 

@@ -1,4 +1,8 @@
-"""A split as blocks of whole sentences of like length, for dev losses and for scores."""
+"""A split as blocks of whole sentences of like length.
+
+Scores, dev losses and the `paper` solver's steps are computed on blocks. Index arithmetic stays on
+the host, so that a GPU is never waited for.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +19,7 @@ from orthoray.support.arrays import Indices
 
 _MOST_WORDS = {"cpu": 2**13, "cuda": 2**15}
 _MOST_PADDING = {"cpu": 2**14, "cuda": 2**17}
-"""In pairs of words: about the work that one more block's calls are worth."""
+"""So many padded pairs of words cost about as much as the calls for one more block."""
 _ORDINARY_LENGTH = 50
 
 
@@ -40,20 +44,24 @@ class Block:
 
     @cached_property
     def words(self) -> Indices:
-        """Each place's word, among all of the split's."""
+        """The word at each position, among all of the split's."""
         return self.split.word_starts[self.sentences, None] + self._positions
+
+    @property
+    def packed_words(self) -> Indices:
+        """The same without the padding, sentence after sentence."""
+        return self.words[self._real]
 
     @cached_property
     def _pairs(self) -> Int[Tensor, " pair"]:
-        rows = (
-            self.split.pair_starts[self.sentences, None] + self._positions * self.lengths[:, None]
-        )
-        starts, columns = map(self.split.on_device, (rows, self._positions))
+        first_pairs = self.split.pair_starts[self.sentences, None]
+        starts = self.split.on_device(first_pairs + self._positions * self.lengths[:, None])
+        columns = self.split.on_device(self._positions)
         return (starts[:, :, None] + columns[:, None, :]).flatten()
 
     @cached_property
     def real(self) -> Bool[Tensor, "sentence word"]:
-        """Which places hold a word, and not padding."""
+        """Which positions hold a word, and not padding."""
         return self.split.on_device(self._real)
 
     @cached_property
@@ -62,10 +70,9 @@ class Block:
             return self.real
         return self.split.on_device(self._real & ~self.split.punctuation[self.words])
 
-    @cached_property
-    def heads(self) -> Int[Tensor, "sentence word"]:
-        assert self.split.heads is not None
-        return self.split.on_device(self.split.heads[self.words].astype(np.int64))
+    @property
+    def heads(self) -> Int[Tensor, "sentence word"]:  # TRANSITION
+        return self.gold_heads("dep")
 
     def gold_heads(self, structure: str) -> Int[Tensor, "sentence word"]:
         """Return each word's head in a structure's gold trees, or -1."""
@@ -74,17 +81,25 @@ class Block:
         return self.split.on_device(heads[self.words].astype(np.int64))
 
     def vectors(self) -> Float[Tensor, "sentence word width"]:
-        rows = self.words if self.split.rows is None else self.split.rows[self.words]
-        found = self.split.vectors.index_select(0, self.split.on_device(rows.ravel()))
-        return found.float().view(*rows.shape, -1)
+        return self.split.vectors_of(self.words.ravel()).view(*self.words.shape, -1)
 
     def gold(self, objective: str) -> Float[Tensor, "sentence word ..."]:
-        """Return depths, labels or distance matrices, with NaN for padding."""
-        values, real = self.split.gold[objective], self.real
+        """Return depths, labels, heads or distance matrices, with NaN for padding."""
+        values = self.split.gold[objective]
         if not readout_of(objective).pairwise:
-            return values[self.split.on_device(self.words)].where(real, torch.nan)
-        matrices = values.index_select(0, self._pairs).view(*real.shape, -1)
-        return matrices.where(real[:, :, None] & real[:, None, :], torch.nan)
+            return values[self.split.on_device(self.words)].where(self.real, torch.nan)
+        matrices = values.index_select(0, self._pairs).view(*self.real.shape, -1)
+        return matrices.where(self.real[:, :, None] & self.real[:, None, :], torch.nan)
+
+    def pad(self, packed: Float[Tensor, "packed rank"]) -> Float[Tensor, "sentence word rank"]:
+        """Return values of the `packed_words` in the block's shape."""
+        index = (np.cumsum(self.lengths) - self.lengths)[:, None] + self._positions
+        padded = packed.index_select(0, self.split.on_device(index.ravel()))
+        return padded.unflatten(0, index.shape)
+
+    def unpad(self, padded: Float[Tensor, "position rank"]) -> Float[Tensor, "packed rank"]:
+        """Return the values of the `packed_words`, from those of all positions in turn."""
+        return padded.index_select(0, self.split.on_device(np.flatnonzero(self._real)))
 
 
 def blocks(split: Split, sentences: Indices | None = None) -> Iterator[Block]:
@@ -100,12 +115,3 @@ def blocks(split: Split, sentences: Indices | None = None) -> Iterator[Block]:
         count = max(1, np.sum((words <= _MOST_WORDS[device]) & (padding <= _MOST_PADDING[device])))
         yield Block(split, left[:count])
         left = left[count:]
-
-
-def sentence_losses(
-    predicted: Float[Tensor, "trial sentence ..."], gold: Float[Tensor, "#trial sentence ..."]
-) -> Float[Tensor, "trial sentence"]:
-    """Return the mean absolute error over each sentence's targets; 0 where it has none."""
-    unknown = gold.isnan().flatten(2)
-    errors = (predicted - gold).abs_().flatten(2).masked_fill_(unknown, 0)
-    return errors.sum(2) / (unknown.shape[2] - unknown.sum(2)).clamp(min=1)

@@ -3,24 +3,40 @@
 from pathlib import Path
 from typing import Any
 
-from orthoray.probes.settings import Origin, Settings
-from orthoray.support.documents import is_document, read_json
+from typing_extensions import TypedDict
 
-FORMAT = 2
-"""Format 2 may have labels, or several rotations. A probe with neither is stored as format 1."""
-_TYPES = {
+from orthoray.probes.settings import Origin, Settings
+from orthoray.readouts.description import ReadoutDescription
+from orthoray.storage.probes import PROBE_CARD
+
+
+class ProbeCard(TypedDict):
+    settings: dict[str, Any]
+    """The fields of `Settings`."""
+    plugins: dict[str, dict[str, Any]]
+    """The fields of a `ReadoutDescription`, for each readout that comes from a plugin."""
+    labels: dict[str, list[str]]
+    unit: float
+    origin: Origin
+    curves: dict[str, list[float]]
+    sha256: str
+    """The hash of probe.safetensors."""
+
+
+_TYPES = ProbeCard.__annotations__ | {
     "settings": Settings,
-    "unit": float,
-    "origin": Origin,
-    "curves": dict[str, list[float]],
-    "sha256": str,
+    "plugins": dict[str, ReadoutDescription],
 }
 
 
 def is_card(path: Path) -> bool:
-    return is_document(path, FORMAT, _TYPES)
+    return PROBE_CARD.recognises(path, _TYPES)
 
 
-def read_card(folder: Path) -> Any:
+def read_card(folder: Path) -> ProbeCard | None:
     """Return the content of probe.json, or None if it is missing or damaged."""
-    return read_json(folder / "probe.json", FORMAT, _TYPES)
+    return PROBE_CARD.read(folder / "probe.json", _TYPES)
+
+
+def card_text(card: ProbeCard) -> str:
+    return PROBE_CARD.text(card)

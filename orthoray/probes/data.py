@@ -1,20 +1,14 @@
-"""Word vectors with their gold targets, and the `paper` solver's batches of them.
-
-Words are packed, sentence after sentence, so that the large products meet no padding. Only the
-small per-sentence distance matrices are padded, in groups of like length. Index arithmetic stays
-on the host, so that a GPU is never waited for.
-"""
+"""A split's word vectors with their gold targets, packed sentence after sentence."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -34,15 +28,15 @@ def shared_tensor(array: NDArray[np.generic], device: torch.device) -> Tensor:
 @dataclass(frozen=True, eq=False)
 class Split:
     vectors: Float[Tensor, "row width"]
-    """In any floating type; batches are in single precision."""
+    """They may be of any floating type. Batches are in single precision."""
     lengths: Indices
     gold: Mapping[str, Float[Tensor, " target"]]
-    """Per objective, all sentences' depths or flattened distance matrices. NaN is masked."""
+    """Each objective's targets, with distance matrices flattened. NaN means no target."""
     rows: Indices | None = None
     """The row of `vectors` for each word, where only some rows are in use."""
     punctuation: NDArray[np.bool_] | None = None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Per objective with labels, the names of the numbers that `gold` holds."""
+    """For each objective with labels, the names of the numbers that `gold` holds."""
     heads: Indices | None = None
     """Each word's head, as its place in the sentence; -1 for the root."""
     relations: NDArray[np.str_] | None = None
@@ -73,7 +67,7 @@ class Split:
 
     @cached_property
     def weights(self) -> dict[str, Float[Tensor, " sentence"]]:
-        """Per objective, one over each sentence's number of targets."""
+        """For each objective, one over each sentence's number of targets."""
         counts = {name: sentence_sums(self.targets(name), self.lengths) for name in self.gold}
         return {
             name: self.on_device((1 / np.maximum(count, 1)).astype("f4"))
@@ -98,6 +92,11 @@ class Split:
     def on_device(self, array: NDArray[np.generic]) -> Tensor:
         return torch.from_numpy(array).to(self.vectors.device, non_blocking=True)
 
+    def vectors_of(self, words: Indices) -> Float[Tensor, "word width"]:
+        """Return these words' vectors, in single precision."""
+        rows = words if self.rows is None else self.rows[words]
+        return self.vectors.index_select(0, self.on_device(rows)).float()
+
     def only(self, objectives: Iterable[str]) -> "Split":
         return replace(self, gold={name: self.gold[name] for name in objectives})
 
@@ -105,7 +104,8 @@ class Split:
         """Return each treebank's sentences, without a copy."""
         if len(self.sizes) < 2:
             return [self]
-        words, pairs = (np.cumsum([0, *counts]) for counts in (self.lengths, self.lengths**2))
+        words = np.cumsum([0, *self.lengths])
+        pairs = np.cumsum([0, *self.lengths**2])
         return [
             self._part(slice(a, b), slice(words[a], words[b]), slice(pairs[a], pairs[b]))
             for a, b in pairwise(np.cumsum([0, *self.sizes]))
@@ -122,7 +122,7 @@ class Split:
         return Split(
             self.vectors[words if self.rows is None else self.rows[words]],
             self.lengths[sentences],
-            {k: own[pairs if readout_of(k).pairwise else words] for k, own in self.gold.items()},
+            {name: values[pairs if readout_of(name).pairwise else words] for name, values in self.gold.items()},
             punctuation=None if self.punctuation is None else self.punctuation[words],
             labels=self.labels,
             heads=None if self.heads is None else self.heads[words],
@@ -143,13 +143,6 @@ class Split:
             for name, wanted in labels.items()
         }
         return replace(self, gold={**self.gold, **gold}, labels=labels) if labels else self
-
-    def in_order(self, sentences: int = 256) -> Iterator["Batch"]:
-        """Yield all sentences, shortest first, in batches of a bounded size."""
-        order = np.argsort(self.lengths, kind="stable")
-        cost = np.maximum(self.lengths[order] ** 2, 2**20 // sentences)
-        part = np.cumsum(cost) // 2**20
-        return (Batch(self, order[part == number]) for number in np.unique(part))
 
     def only_words_with_targets(self) -> "Split":
         """Return only the words, and sentences, that have a target.
@@ -178,65 +171,3 @@ class Split:
             sizes=(),
             trees={},
         )
-
-
-class Group(NamedTuple):
-    """Sentences of like length, padded to the longest by repeating their last word."""
-
-    sentences: Int[Tensor, " sentence"]
-    words: Int[Tensor, "sentence word"]
-    """Positions among the batch's packed words."""
-    pairs: Int[Tensor, "sentence word word"]
-    """Positions in the split's gold distances."""
-    padding: Tensor
-    """True for the pairs that involve padding."""
-    real: Int[Tensor, " position"]
-    """The positions of `words.flatten()` that are not padding."""
-
-    def pad(self, packed: Float[Tensor, "batch_word rank"]) -> Float[Tensor, "sentence word rank"]:
-        return packed.index_select(0, self.words.flatten()).view(*self.words.shape, packed.shape[1])
-
-    def unpad(self, padded: Float[Tensor, "sentence word rank"]) -> Float[Tensor, "position rank"]:
-        return padded.flatten(0, 1).index_select(0, self.real)
-
-
-class Batch:
-    def __init__(self, split: Split, sentences: Indices) -> None:
-        self.split = split
-        self.sentences = sentences[np.argsort(split.lengths[sentences], kind="stable")]
-        self.lengths = split.lengths[self.sentences]
-        words = spans(split.word_starts[self.sentences], self.lengths)
-        self._words = split.on_device(words)
-        rows = self._words if split.rows is None else split.on_device(split.rows[words])
-        self.vectors: Float[Tensor, "word width"] = split.vectors.index_select(0, rows).float()
-
-    def __len__(self) -> int:
-        return len(self.sentences)
-
-    def depths(self, objective: str) -> tuple[Float[Tensor, " word"], Float[Tensor, " word"]]:
-        """Return each word's gold depth, and its sentence's weight."""
-        sentences = self.split.on_device(np.repeat(self.sentences, self.lengths))
-        return self.split.gold[objective][self._words], self.split.weights[objective][sentences]
-
-    @cached_property
-    def groups(self) -> list[Group]:
-        size_class = np.ceil(np.log2(np.maximum(self.lengths, 8)))
-        starts = np.cumsum(self.lengths) - self.lengths
-        groups = []
-        for chosen in (size_class == size for size in np.unique(size_class)):
-            sentences, lengths = self.sentences[chosen], self.lengths[chosen, None]
-            real = np.arange(lengths.max()) < lengths
-            within = np.minimum(np.arange(lengths.max()), lengths - 1)
-            row_starts = self.split.pair_starts[sentences, None] + within * lengths
-            move = self.split.on_device
-            padded = move(~real)
-            groups.append(
-                Group(
-                    sentences=move(sentences),
-                    words=move(starts[chosen, None] + within),
-                    pairs=move(row_starts)[:, :, None] + move(within)[:, None, :],
-                    padding=padded[:, :, None] | padded[:, None, :],
-                    real=move(np.flatnonzero(real)),
-                )
-            )
-        return groups

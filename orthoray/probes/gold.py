@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orthoray.structures.objective import LABEL, readout_of, target_fault
+from orthoray.readouts.targets import target_fault
+from orthoray.structures.objective import readout_of
 from orthoray.support.arrays import Indices
 from orthoray.support.errors import InputError
 
@@ -19,10 +20,10 @@ def pack_gold(
     lengths: Sequence[int],
     numbers: Sequence[int] = (),
 ) -> NDArray[np.float32]:
-    """Check each sentence's depths or distances, and join them in one flat array."""
+    """Check each sentence's depths, distances or heads, and join them in one flat array."""
     readout = readout_of(objective)
     for number, values, length in zip(numbers or range(len(gold)), gold, lengths, strict=True):
-        if fault := target_fault(readout, values, length):
+        if fault := readout.target_fault(values, length):
             raise InputError(f"{objective}, sentence {number}: {fault}")
     return np.concatenate([values.ravel() for values in gold])
 
@@ -31,16 +32,15 @@ def pack_labels(
     objective: str, labels: Sequence[NDArray[Any]], lengths: Sequence[int]
 ) -> tuple[NDArray[np.float32], list[str]]:
     """Check each sentence's labels, and return each word's as a number, with the numbers' names."""
-    for number, (own, length) in enumerate(zip(labels, lengths, strict=True)):
-        if fault := target_fault(LABEL, own, length):
+    for number, (names, length) in enumerate(zip(labels, lengths, strict=True)):
+        if fault := target_fault("labels", names, length):
             raise InputError(f"{objective}, sentence {number}: {fault}")
     words = np.concatenate(labels).tolist()
     numbers = {name: number for number, name in enumerate(sorted(set(words) - {None}))}
     if len(numbers) > MAX_LABELS:
         raise InputError(f"{objective}: has {len(numbers):,} labels; use {MAX_LABELS:,} at most")
-    return np.array([numbers.get(word, np.nan) for word in words], np.float32), list(
-        map(str, numbers)
-    )
+    packed = np.array([numbers.get(word, np.nan) for word in words], np.float32)
+    return packed, list(map(str, numbers))
 
 
 def renumbering(names: Sequence[str], wanted: Sequence[str]) -> NDArray[np.float32]:

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,15 @@ from jaxtyping import Bool, Float
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from orthoray.probes.card import FORMAT, is_card, read_card
-from orthoray.probes.geometry import squared_distances, squared_norms
+from orthoray.probes.applying import Parameters, predict
+from orthoray.probes.card import ProbeCard, card_text, is_card, read_card
 from orthoray.probes.settings import Origin, Settings
-from orthoray.structures.objective import DEPTH, DISTANCE, LABEL, Readout, readout_of
-from orthoray.support.documents import json_text
+from orthoray.readouts import registry
+from orthoray.readouts.description import ReadoutDescription
+from orthoray.readouts.distance import centred
+from orthoray.readouts.targets import TargetKind
+from orthoray.storage.probes import parameter_key, upgraded_tensors
+from orthoray.structures.objective import Objective
 from orthoray.support.errors import InputError, unknown
 from orthoray.support.files import local_path
 from orthoray.support.ownership import first_bytes, guarded_output
@@ -26,15 +31,23 @@ SELECTED = 1e-4
 
 
 class Probe(nn.Module):
-    """A rotation V shared by all objectives, and a scaling vector d for each.
+    """A rotation V that all objectives share, and a scaling vector d for each.
 
-    Only the columns of V that are in use are held, as `basis`. A scaling-only probe has none. A
-    linear probe B is held as its singular value decomposition (Eq. 5), which predicts the same.
-    Labels are read from d ⊙ Vᵀh by a classifier: a row of weights a label, with the bias last.
+    A probe comes from `Probe.load` or from `orthoray.fit`. Each objective's readout predicts from
+    y = d ⊙ Vᵀh, where h is a word's vector.
+
+    Attributes:
+        settings: How the probe was trained.
+        origin: What a job trained it on: the model, the layer, the treebank and so on.
+        curves: Its losses and penalties after each epoch.
+        labels: For each objective with labels, their names in the order of `logits`.
+        basis: The columns of V that are in use, shaped (width, rank), after an axis for the
+            rotations if there are several. A scaling-only probe has None.
+        scales: Each objective's d for those columns, shaped (objective, rank).
+        unit: The size of a typical coordinate of the training vectors.
     """
 
     basis: nn.Parameter | None
-    """With several rotations, it has a leading axis for them."""
 
     def __init__(
         self,
@@ -43,33 +56,48 @@ class Probe(nn.Module):
         scales: Float[Tensor, "objective rank"],
         unit: float = 1.0,
         labels: Mapping[str, Sequence[str]] | None = None,
-        classifiers: Sequence[Float[Tensor, "label rank+1"]] = (),
+        parameters: Mapping[str, Parameters] | None = None,
+        plugins: Mapping[str, ReadoutDescription] | None = None,
     ) -> None:
         super().__init__()
         self.settings = settings
         self.register_parameter("basis", None if basis is None else _frozen(basis))
         self.scales = _frozen(scales)
-        self.classifiers = nn.ParameterList(map(_frozen, classifiers))
-        self.labels = {name: list(labels[name]) for name in settings.labelled} if labels else {}
-        """Per objective with labels, their names in the order of its classifier's rows."""
+        self._readout_parameters = nn.ParameterDict(
+            {
+                f"{self.objectives.index(objective)}_{name}": _frozen(tensor)
+                for objective, values in (parameters or {}).items()
+                for name, tensor in values.items()
+            }
+        )
+        self.labels = {name: list(names) for name, names in (labels or {}).items()}
         self.unit = unit
-        """The size of a typical coordinate of the vectors, as the solver took it."""
         self.origin = Origin()
         self.curves: Mapping[str, list[float]] = {}
-        """Per epoch: losses and penalties."""
+        self._plugins = dict(settings.plugins if plugins is None else plugins)
 
     @property
     def objectives(self) -> tuple[str, ...]:
+        """The names of the probe's objectives."""
         return self.settings.objectives
 
     @property
     def width(self) -> int:
+        """The width of the vectors that the probe takes."""
         return self.scales.shape[1] if self.basis is None else self.basis.shape[-2]
 
     @property
     def treebanks(self) -> list[str]:
         """The names of the treebanks that a job trained the probe on."""
         return self.origin.get("treebanks", [])
+
+    @property
+    def plugins(self) -> dict[str, str]:
+        """The name of the plugin that each of the probe's readouts needs, if it is not built in.
+
+        Loading a probe never runs these. It has its rotation and scaling without them.
+        """
+        return {name: description.plugin for name, description in self._plugins.items()}
 
     def for_treebank(self, name: str | None) -> "Probe":
         """Return the probe with that treebank's rotation alone. A single rotation serves any."""
@@ -81,20 +109,10 @@ class Probe(nn.Module):
                 f"{f', and none for {name!r}' if name else ''}; name one with --treebank, or "
                 "probe.for_treebank(NAME)"
             )
-        return self.for_place(self.treebanks.index(name))
+        return with_rotation_of(self, self.treebanks.index(name))
 
-    def for_place(self, place: int) -> "Probe":
-        """Return the probe with the rotation of the training treebank at this place alone."""
-        if not self.settings.rotations or self.basis is None:
-            return self
-        settings, basis = (
-            self.settings.model_copy(update={"rotations": ()}),
-            self.basis[self.settings.rotations[place]],
-        )
-        probe = Probe(settings, basis, self.scales, self.unit, self.labels, list(self.classifiers))
-        probe.curves = self.curves
-        probe.origin = self.origin | Origin(treebanks=self.treebanks[place : place + 1])
-        return probe
+    def for_place(self, place: int) -> "Probe":  # TRANSITION
+        return with_rotation_of(self, place)
 
     @property
     def rotation(self) -> Float[Tensor, "width width"]:
@@ -107,7 +125,7 @@ class Probe(nn.Module):
 
     @property
     def scaling(self) -> dict[str, Float[Tensor, " width"]]:
-        """Each objective's d, one entry per column of `rotation`."""
+        """Each objective's d, with an entry for each column of `rotation`."""
         return dict(zip(self.objectives, self._padded(self.scales), strict=True))
 
     def _padded(self, scales: Tensor) -> Tensor:
@@ -118,60 +136,63 @@ class Probe(nn.Module):
         scales = self.scales[self.objectives.index(self._only(objective))]
         return self._padded(scales).abs() * self.unit > SELECTED
 
-    def checked(self, vectors: Float[Tensor, "*word width"]) -> Float[Tensor, "*word width"]:
-        """Return the vectors in the probe's precision, if they have its width."""
-        self.for_treebank(None)
-        if not isinstance(vectors, Tensor):
-            vectors = as_tensor(vectors, "vectors").to(self.scales.device)
-        if (width := vectors.shape[-1] if vectors.ndim else 0) != self.width:
-            raise InputError(
-                f"this probe takes vectors of width {self.width}, not {width}; "
-                f"it was fitted on {self.origin.get('model', 'other vectors')}"
-            )
-        return vectors.to(self.scales.dtype)
-
-    def rotate(self, vectors: Float[Tensor, "*word width"]) -> Float[Tensor, "*word rank"]:
-        vectors = self.checked(vectors)
-        return vectors if self.basis is None else vectors @ self.basis
+    def readout_parameters(self, objective: str | None = None) -> dict[str, Tensor]:
+        """Return the tensors that the objective's readout has trained, by name."""
+        prefix = f"{self.objectives.index(self._only(objective))}_"
+        return {
+            key.removeprefix(prefix): values
+            for key, values in self._readout_parameters.items()
+            if key.startswith(prefix)
+        }
 
     def forward(
         self, vectors: Float[Tensor, "*word width"], objective: str | None = None
     ) -> Float[Tensor, "*word rank"]:
-        """Return d ⊙ Vᵀh: the words in the objective's subspace."""
-        return self.rotate(vectors) * self.scales[self.objectives.index(self._only(objective))]
+        """Return y = d ⊙ Vᵀh, the words in the objective's subspace."""
+        vectors = checked_vectors(self, vectors)
+        rotated = vectors if self.basis is None else vectors @ self.basis
+        return rotated * self.scales[self.objectives.index(self._only(objective))]
+
+    def predict(
+        self, vectors: Float[Tensor, "*batch word width"], objective: str | None = None
+    ) -> Tensor:
+        """Return what the objective's readout predicts for a sentence, or a batch of one length.
+
+        Only a joint probe needs to be told the objective. A plugin's readout must be registered.
+        """
+        name = self._only(objective)
+        require_plugins(self, [name])
+        readout = self.settings.readouts[name]
+        y = self(vectors, name)
+        if y.ndim < 2 and (readout.predicts_pairs or not readout.local):
+            raise InputError(
+                f"{readout.targets} take a sentence: a (words, width) matrix, not one vector"
+            )
+        y = centred(y) if readout.shift_invariant and y.ndim > 1 else y
+        return predict(readout, y, self.readout_parameters(name), self.settings.p)
 
     def distances(
         self, vectors: Float[Tensor, "*batch word width"], objective: str | None = None
     ) -> Float[Tensor, "*batch word word"]:
-        """Return predicted tree distances between the words of a sentence (Eq. 7)."""
-        y = self(vectors, self._only(objective, DISTANCE))
-        if y.ndim < 2:
-            raise InputError("distances take a sentence: a (words, width) matrix, not one vector")
-        batch = y.reshape(y.shape[:-2].numel(), *y.shape[-2:])
-        return squared_distances(batch, self.settings.p).view(*y.shape[:-1], -1)
+        """Return the predicted distances between the words of a sentence (Eq. 7)."""
+        return self.predict(vectors, self._only(objective, "distances"))
 
     def depths(
         self, vectors: Float[Tensor, "*word width"], objective: str | None = None
     ) -> Float[Tensor, " *word"]:
-        """Return predicted tree depths (Eq. 8)."""
-        return squared_norms(self(vectors, self._only(objective, DEPTH)), self.settings.p)
+        """Return the predicted depths (Eq. 8)."""
+        return self.predict(vectors, self._only(objective, "depths"))
 
     def logits(
         self, vectors: Float[Tensor, "*word width"], objective: str | None = None
     ) -> Float[Tensor, "*word label"]:
         """Return each word's score for each of `labels[objective]`, before the softmax."""
-        name = self._only(objective, LABEL)
-        classifier = self.classifier(name)
-        return nn.functional.linear(self(vectors, name), classifier[:, :-1], classifier[:, -1])
+        return self.predict(vectors, self._only(objective, "labels"))
 
-    def classifier(self, objective: str) -> Float[Tensor, "label rank+1"]:
-        """Return an objective's classifier. A polar probe's rows are the relations' directions."""
-        return torch.as_tensor(self.classifiers[self.settings.labelled.index(objective)])
-
-    def _only(self, objective: str | None, readout: Readout | None = None) -> str:
-        """Return the objective that is meant, among those of this readout."""
-        fitting = [name for name in self.objectives if readout in (None, readout_of(name))]
-        kind = readout.name if readout else ""
+    def _only(self, objective: str | None, targets: TargetKind | None = None) -> str:
+        """Return the objective that is meant, among those that have these targets."""
+        fitting = [name for name in self.objectives if not targets or self._reads(name, targets)]
+        kind = (targets or "").removesuffix("s")
         if not fitting:
             raise InputError(f"this probe has no {kind} objective, only {self.objectives}")
         if objective is None and len(fitting) > 1:
@@ -180,32 +201,43 @@ class Probe(nn.Module):
             raise InputError(unknown(f"{kind} objective".strip(), objective, fitting))
         return objective or fitting[0]
 
+    def _reads(self, objective: str, targets: TargetKind) -> bool:
+        readout = Objective.named(objective).readout
+        return (self._plugins.get(readout) or registry.describe(readout)).targets == targets
+
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write probe.safetensors and probe.json. Neither holds a pickle.
+        """Write probe.safetensors and probe.json. Neither holds a pickle, or any code.
 
         They replace those of another probe. Other files of these names are refused.
         """
         folder = local_path(folder, "folder")
         guarded = guarded_output(folder, "folder")
         guarded.check(folder / "probe.json", is_card)
-        weights = save({name: value.cpu() for name, value in self.state_dict().items()})
-        guarded.write(folder / "probe.safetensors", weights, _is_weights_file)
-        card = {
-            "format": FORMAT if self.labels or self.settings.rotations else 1,
-            **({"labels": self.labels} if self.labels else {}),
-            "settings": self.settings.model_dump(),
-            "unit": self.unit,
-            "origin": self.origin,
-            "curves": self.curves,
-            "sha256": hashlib.sha256(weights).hexdigest(),
+        tensors = {
+            parameter_key(objective, name): values
+            for objective in self.objectives
+            for name, values in self.readout_parameters(objective).items()
         }
-        guarded.write(folder / "probe.json", json_text(card), is_card)
+        tensors |= dict(self.named_parameters(recurse=False))
+        weights = save({name: values.cpu() for name, values in tensors.items()})
+        guarded.write(folder / "probe.safetensors", weights, _is_weights_file)
+        card = ProbeCard(
+            settings=self.settings.model_dump(),
+            plugins={name: asdict(description) for name, description in self._plugins.items()},
+            labels=self.labels,
+            unit=self.unit,
+            origin=self.origin,
+            curves=dict(self.curves),
+            sha256=hashlib.sha256(weights).hexdigest(),
+        )
+        guarded.write(folder / "probe.json", card_text(card), is_card)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Probe":
         """Open a folder that `save` wrote, such as a job's `trials/<trial>`, on the CPU."""
         folder = local_path(folder, "folder")
-        card, weights = read_card(folder), folder / "probe.safetensors"
+        card = read_card(folder)
+        weights = folder / "probe.safetensors"
         if card is None or not weights.is_file():
             raise InputError(
                 f"{folder}: holds no whole probe.json and probe.safetensors; "
@@ -214,27 +246,77 @@ class Probe(nn.Module):
         content = weights.read_bytes()
         if hashlib.sha256(content).hexdigest() != card["sha256"]:
             raise InputError(f"{weights}: is damaged; run its job again to remake it")
-        tensors = load(content)
+        tensors = upgraded_tensors(load(content), card)
         settings = Settings(**card["settings"])
-        classifiers = [tensors[f"classifiers.{n}"] for n in range(len(settings.labelled))]
-        basis, labels = tensors.get("basis"), card.get("labels")
-        probe = cls(settings, basis, tensors["scales"], card["unit"], labels, classifiers)
-        probe.origin, probe.curves = card["origin"], card["curves"]
+        probe = cls(
+            settings,
+            tensors.get("basis"),
+            tensors["scales"],
+            card["unit"],
+            card["labels"],
+            {name: _parameters_among(tensors, name) for name in settings.objectives},
+            {name: ReadoutDescription(**fields) for name, fields in card["plugins"].items()},
+        )
+        probe.origin = card["origin"]
+        probe.curves = card["curves"]
         return probe
 
-    @classmethod
-    def from_matrix(
-        cls,
-        settings: Settings,
-        matrix: Float[Tensor, "width rank"],
-        unit: float = 1.0,
-        labels: Mapping[str, Sequence[str]] | None = None,
-        classifiers: Sequence[Float[Tensor, "label rank+1"]] = (),
-    ) -> "Probe":
-        """Return the probe that predicts what the linear map h -> hᵀ·matrix does."""
-        basis, singular_values, turn = torch.linalg.svd(matrix, full_matrices=False)
-        turned = [torch.cat([own[:, :-1] @ turn.T, own[:, -1:]], 1) for own in classifiers]
-        return cls(settings, basis, singular_values[None], unit, labels, turned)
+
+def with_rotation_of(probe: Probe, treebank: int) -> Probe:
+    """Return the probe with one training treebank's rotation alone, given that treebank's index."""
+    if not probe.settings.rotations or probe.basis is None:
+        return probe
+    single = Probe(
+        probe.settings.model_copy(update={"rotations": ()}),
+        probe.basis[probe.settings.rotations[treebank]],
+        probe.scales,
+        probe.unit,
+        probe.labels,
+        {name: probe.readout_parameters(name) for name in probe.objectives},
+        probe._plugins,
+    )
+    single.curves = probe.curves
+    single.origin = probe.origin | Origin(treebanks=probe.treebanks[treebank : treebank + 1])
+    return single
+
+
+def require_plugins(probe: Probe, objectives: Sequence[str] | None = None) -> None:
+    """Raise InputError unless the readouts are registered, with the code that trained the probe."""
+    wanted = {Objective.named(name).readout for name in objectives or probe.objectives}
+    for name in sorted(wanted & probe._plugins.keys()):
+        stored = probe._plugins[name]
+        if not registry.is_registered(name):
+            raise InputError(
+                f"this probe needs the readout {name!r} from the plugin {stored.plugin!r}, which "
+                "orthoray does not run unasked; if you trust it, name it with --plugin, or import "
+                "it in your program"
+            )
+        if registry.describe(name).differs_from(stored):
+            raise InputError(
+                f"the readout {name!r} has other code than when this probe was trained, so its "
+                f"predictions would mean nothing; use that version of {stored.plugin!r}, or run the "
+                "job again"
+            )
+
+
+def checked_vectors(probe: Probe, vectors: object) -> Float[Tensor, "*word width"]:
+    """Return the vectors in the probe's precision, if they have its width."""
+    probe.for_treebank(None)
+    if not isinstance(vectors, Tensor):
+        vectors = as_tensor(vectors, "vectors").to(probe.scales.device)
+    if (width := vectors.shape[-1] if vectors.ndim else 0) != probe.width:
+        raise InputError(
+            f"this probe takes vectors of width {probe.width}, not {width}; "
+            f"it was fitted on {probe.origin.get('model', 'other vectors')}"
+        )
+    return vectors.to(probe.scales.dtype)
+
+
+def _parameters_among(tensors: Mapping[str, Tensor], objective: str) -> Parameters:
+    names = {key: key.rpartition("/")[2] for key in tensors}
+    return {
+        name: tensors[key] for key, name in names.items() if key == parameter_key(objective, name)
+    }
 
 
 def _is_weights_file(path: Path) -> bool:
@@ -242,7 +324,7 @@ def _is_weights_file(path: Path) -> bool:
     return is_card(path.with_name("probe.json")) or b'"scales":{"dtype"' in first_bytes(path, 4096)
 
 
-def as_tensor(values: object, place: str) -> Tensor:
+def as_tensor(values: object, argument: str) -> Tensor:
     """Return a tensor, a NumPy array or nested lists of real numbers as a tensor."""
     if isinstance(values, Tensor) and not values.is_complex():
         return values.detach()
@@ -252,7 +334,7 @@ def as_tensor(values: object, place: str) -> Tensor:
         if (array := np.asarray(values)).dtype.kind in "biuf":
             return torch.from_numpy(array.astype("f2" if array.dtype == "f2" else "f4"))
     raise InputError(
-        f"{place}: is {type(values).__name__}, and no rectangular array of real numbers; "
+        f"{argument}: is {type(values).__name__}, and no rectangular array of real numbers; "
         "give a tensor or a NumPy array, with NaN and not None where a target is missing"
     )
 

@@ -1,4 +1,4 @@
-"""The size of a `fast` fit. Apart from the solver, so that planning needs no torch."""
+"""The size of a `fast` fit. It is kept apart from the solver, so that planning needs no torch."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orthoray.probes.settings import Settings
-from orthoray.structures.objective import DEPTH, DISTANCE, LABEL, Readout, readout_of
+from orthoray.readouts.readout import Readout
 from orthoray.support.arrays import Indices, sentence_sums
 
 WIDEST_EXACT, LEADING_AXES = 1024, 512
@@ -18,9 +18,9 @@ _STEPS_A_ROTATION = 150
 _PLENTY = 100_000
 """From so many training words a rotation on, a probe needs no guard against fitting their noise."""
 _USUAL_WIDTH = 768
-_SHRINKAGE = {DEPTH: 8.0, DISTANCE: 8.0, LABEL: 0.0}
 _NOISE = 0.35
-"""Both are for that width. Vectors that repeat each coordinate n times need √n times as much."""
+"""The noise and a readout's shrinkage are chosen for that width. Vectors that repeat each
+coordinate n times need √n times as much."""
 _DELAY_STEPS = 100
 """On a small treebank, pruning waits so many steps, and as many again for each rotation."""
 
@@ -28,16 +28,16 @@ _DELAY_STEPS = 100
 @dataclass(frozen=True)
 class Recipe:
     rank: int
-    """Columns of V to start with."""
+    """The number of columns that V starts with."""
     epochs: int = 6
     rate: float = 0.19
     """V's step, as a share of a typical entry of V: 1 / √width."""
     pruning_delay: float = 0.33
     """For this share of the steps no weight may die and λ_S waits, as V turns to what matters."""
     rotations: int = 1
-    """They take the steps in turn."""
+    """The number of rotations. They take the steps in turn."""
     most_batch: int = 64
-    """Sentences. A small treebank has smaller batches, so that it gets `least_steps`."""
+    """The most sentences in a batch. A small treebank has fewer, so that it gets `least_steps`."""
     least_steps: int = 600
     most_passes: int = 20
     """A treebank that is too small for that gets so many passes over it."""
@@ -60,27 +60,33 @@ class Recipe:
         """The deviation of the noise that is added to the training vectors, in their unit."""
         return _NOISE * self.scarcity
 
-    def shrinkage(self, objective: str, words: int) -> float:
+    def shrinkage(self, readout: Readout, words: int) -> float:
         """Return what is added to λ_S, if so many words have targets and their mean target is 1."""
-        strength = _SHRINKAGE[readout_of(objective)] * self.scarcity
+        strength = readout.internals.shrinkage * self.scarcity
         return float(strength * (self.rotations / max(1, words)) ** 0.75)
 
 
 ADAPTING = Recipe(rank=0, rate=0.02)
-"""For turning a trained V towards a few sentences. It keeps the columns that it has."""
+"""The recipe that turns a trained V towards a few sentences. V keeps the columns that it has."""
 
 
 def recipe_for(settings: Settings) -> Recipe:
-    recipe, rotations = _recipe_of_objectives(settings), settings.rotation_count
+    recipe = _recipe_of_objectives(settings)
+    rotations = settings.rotation_count
     # Each of several rotations gets fewer steps, so they are longer.
     return replace(recipe, rotations=rotations, rate=recipe.rate * min(1.6, rotations**0.25))
+
+
+def fixed_rank(settings: Settings) -> int | None:
+    """Return the number of columns of V, if a readout fixes it."""
+    return next(filter(None, (r.internals.columns for r in settings.readouts.values())), None)
 
 
 def _recipe_of_objectives(settings: Settings) -> Recipe:
     if len(settings.objectives) > 2:
         return Recipe(rank=384, rate=0.16, pruning_delay=0.4)
-    if settings.kind == "polar":
-        return Recipe(rank=128)
+    if rank := fixed_rank(settings):
+        return Recipe(rank=rank)
     if settings.pairwise and settings.labelled:
         return Recipe(rank=256)
     if settings.pairwise:
@@ -89,21 +95,21 @@ def _recipe_of_objectives(settings: Settings) -> Recipe:
     return Recipe(rank=128, epochs=4, rate=0.224, pruning_delay=0.15)
 
 
-class Shape(NamedTuple):
+class StackShape(NamedTuple):
     """What the `fast` trials of one stack have in common."""
 
     kind: str
     norm: str
-    readouts: tuple[Readout, ...]
+    readouts: tuple[str, ...]
     labelled: tuple[str, ...]
     rotations: tuple[int, ...]
     used_words: bytes
     """A bit for each training word: whether it has a target."""
     words: int
     sentences: int
-    """Both count only those with a target."""
+    """Only words and sentences that have a target are counted."""
     recipe: Recipe
-    """Without its rates, which each trial has for itself."""
+    """The recipe without its rate, which each trial has for itself."""
 
 
 def fitted_recipe(
@@ -114,7 +120,7 @@ def fitted_recipe(
     if used.mean() <= 0.5:  # Then a batch has about as many targets as usual.
         recipe = replace(recipe, epochs=4 * recipe.epochs, most_batch=4 * recipe.most_batch)
     fading = 1 - (len(used) / recipe.rotations / _PLENTY) ** 2
-    if fading > 0 and settings.kind != "scaling":
+    if fading > 0 and settings.map != "scaling":
         sentences = int(np.count_nonzero(sentence_sums(used, lengths)))
         return _for_few_words(recipe, settings, sentences, width, fading)
     plain_distance = settings.pairwise and not settings.labelled and len(settings.objectives) < 3
@@ -143,9 +149,11 @@ def _for_few_words(
     return replace(recipe, pruning_delay=min(recipe.pruning_delay, delay))
 
 
-def shape_of(settings: Settings, used: NDArray[np.bool_], lengths: Indices, width: int) -> Shape:
-    readouts = sorted(map(readout_of, settings.objectives), key=lambda readout: readout.name)
-    return Shape(
+def shape_of(
+    settings: Settings, used: NDArray[np.bool_], lengths: Indices, width: int
+) -> StackShape:
+    readouts = sorted(readout.name for readout in settings.readouts.values())
+    return StackShape(
         settings.kind,
         settings.norm,
         tuple(readouts),
@@ -158,7 +166,10 @@ def shape_of(settings: Settings, used: NDArray[np.bool_], lengths: Indices, widt
     )
 
 
+Shape = StackShape  # TRANSITION
+
+
 def columns(settings: Settings, width: int) -> int:
     """Return how many dimensions a probe starts with, under either solver."""
-    thin = settings.solver == "fast" and settings.kind != "scaling"
+    thin = settings.solver == "fast" and settings.map != "scaling"
     return min(width, recipe_for(settings).rank) if thin else width

@@ -6,7 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
 from orthoray.readouts import registry
-from orthoray.structures.objective import LABEL, TREE_DISTANCE, TREE_LABEL, Objective, readout_of
+from orthoray.readouts.description import ReadoutDescription
+from orthoray.readouts.readout import Readout
+from orthoray.structures.objective import Objective, readout_of
 
 Kind = Annotated[
     Literal["orthogonal", "linear", "scaling", "polar"],
@@ -61,23 +63,41 @@ class Settings(StrictModel):
         return map_of(self.kind)
 
     @property
-    def plugin_code(self) -> list[object]:
-        """What a trial's name must hash of its plugins' readouts. Built-in ones add nothing."""
-        names = sorted({Objective.named(name).readout for name in self.objectives})
-        codes = {name: code for name in names if (code := registry.describe(name).code)}
-        return [{"readouts": codes}] if codes else []
-
-    @property
     def is_linear(self) -> bool:
         """Whether the map's columns may lie at any angle, so that it selects no dimensions."""
         return self.map == "linear"
 
     @property
+    def readouts(self) -> dict[str, Readout]:
+        """Each objective's readout. A plugin's must be registered."""
+        of_kind = registry.READOUT_OF_KIND.get(self.kind)
+        return {name: of_kind or readout_of(name) for name in self.objectives}
+
+    @property
+    def plugins(self) -> dict[str, ReadoutDescription]:
+        """The readouts that come from plugins, by name."""
+        names = sorted({readout_of(objective).name for objective in self.objectives})
+        return {name: found for name in names if (found := registry.describe(name)).code}
+
+    @property
+    def plugin_code(self) -> list[object]:
+        """What a trial's name must hash of its plugins' readouts. Built-in ones add nothing."""
+        codes = {name: description.code for name, description in self.plugins.items()}
+        return [{"readouts": codes}] if codes else []
+
+    @property
+    def edge_labels(self) -> str | None:
+        """The objective whose labels the probe reads from the edges of its tree, if it does."""
+        for objective, readout in self.readouts.items():
+            if readout.internals.edge_scores:
+                return Objective(Objective.named(objective).structure, "label").name
+        return None
+
+    @property
     def labelled(self) -> tuple[str, ...]:
-        """The objectives whose labels the probe predicts. A polar probe reads relations too."""
-        if self.kind == "polar":
-            return (TREE_LABEL,)
-        return tuple(sorted(name for name in self.objectives if readout_of(name) == LABEL))
+        """The objectives whose labels the probe predicts, from words or from edges."""
+        of_words = sorted(name for name, readout in self.readouts.items() if readout.has_labels)
+        return (*of_words, *filter(None, [self.edge_labels]))
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -95,8 +115,8 @@ class Settings(StrictModel):
 
     @property
     def pairwise(self) -> int:
-        """How many of the objectives have their targets on pairs of words."""
-        return sum(readout_of(name).pairwise for name in self.objectives)
+        """How many of the objectives have a prediction for each pair of words."""
+        return sum(readout.predicts_pairs for readout in self.readouts.values())
 
     @property
     def p(self) -> float:
@@ -104,13 +124,10 @@ class Settings(StrictModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.kind == "polar" and self.objectives != (TREE_DISTANCE,):
-            raise ValueError(f"a polar probe takes {TREE_DISTANCE} alone; list just that")
-        if self.labelled and self.solver != "fast":
-            raise ValueError("the paper's protocol has no labels; use `solver: fast`")
-        if self.norm != "l2" and self.labelled == tuple(sorted(self.objectives)):
-            raise ValueError("a label has no norm; list it without one")
-        if self.kind != "orthogonal" and len(self.objectives) > 1:
+        # Stored settings are read without their plugins. They were checked when they were made.
+        if all(registry.is_registered(Objective.named(name).readout) for name in self.objectives):
+            self._check_readouts()
+        if self.map != "orthogonal" and len(self.objectives) > 1:
             raise ValueError(
                 f"a {self.kind} probe has no rotation for objectives to share; "
                 "list it once per objective"
@@ -125,6 +142,24 @@ class Settings(StrictModel):
                 "set that, or remove them"
             )
         return self
+
+    def _check_readouts(self) -> None:
+        readouts = list(self.readouts.values())
+        extended = readouts[0].internals.extends
+        if extended and [Objective.named(name).readout for name in self.objectives] != [extended]:
+            raise ValueError(
+                f"a {self.kind} probe takes {Objective('dep', extended).name} alone, or another "
+                f"structure's {extended}; list just that"
+            )
+        if self.solver == "paper" and self.labelled:
+            raise ValueError("the paper's protocol has no labels; use `solver: fast`")
+        if self.solver == "paper" and any(r.parameters or r.chooses_heads for r in readouts):
+            raise ValueError(
+                "the paper's protocol trains only a rotation and a scaling, on depths and "
+                "distances; use `solver: fast`"
+            )
+        if self.norm != "l2" and not self.is_linear and not any(r.takes_norm for r in readouts):
+            raise ValueError(f"a {readouts[0].name} has no norm; list it without one")
 
 
 def map_of(kind: str) -> Map:
@@ -146,14 +181,14 @@ class Origin(TypedDict, total=False):
     language: str
     layer: int
     treebank: str | dict[str, str | None]
-    """Where the first of `treebanks` was read from."""
+    """Where the first of the `treebanks` was read from."""
     data_digest: str
     lexical_pairs: str
     max_pieces: int
     orthoray: str
     solver_version: int
     treebanks: list[str]
-    """The job's names for those that it was trained on, in the order of `Settings.rotations`."""
+    """The job's names for the training treebanks, in the order of `Settings.rotations`."""
     wordnets: dict[str, str]
     stored_vectors: bool
     adapted_to: str

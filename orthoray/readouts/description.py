@@ -19,3 +19,11 @@ class ReadoutDescription(ReadsTargets):
     """A hash of the readout's code."""
     python: str = ""
     """The minor version of Python under which that hash was taken."""
+
+    def differs_from(self, other: "ReadoutDescription") -> bool:
+        """Return whether the two are known to be different readouts.
+
+        Hashes that were taken under different versions of Python cannot be compared.
+        """
+        has_other_code = self.python == other.python and self.code != other.code
+        return has_other_code or self.targets != other.targets

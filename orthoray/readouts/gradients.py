@@ -21,8 +21,8 @@ class RowTargets(NamedTuple):
     """The gold values of a readout's objectives, and the weight of each in the batch's loss.
 
     Targets of words are shaped (trial, objective, row, slot), and those of pairs (trial, row,
-    objective, slot, slot). A missing depth or distance is NaN. A missing label or head is 0, with
-    no weight. A head is given as its slot, and a root has its own.
+    objective, slot, slot). A missing depth or distance is NaN. A missing label or head has no
+    weight. A head is given as its slot, and a root has its own.
     """
 
     gold: Tensor

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from orthoray.readouts.metrics import OTHER_RESULTS, STANDARD_METRICS, Metric
 from orthoray.readouts.targets import ReadsTargets, TargetKind
@@ -56,6 +56,22 @@ class Parameter:
                 'integers, "labels" and, in the last position, "rank"'
             )
 
+    @property
+    def has_rank(self) -> bool:
+        """Whether its last axis runs over the coordinates of y."""
+        return "rank" in self.shape
+
+    def sized(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        """Return its shape, given the numbers that "labels" and "rank" stand for."""
+        return tuple(sizes[size] if isinstance(size, str) else size for size in self.shape)
+
+    def starting_values(
+        self, shape: tuple[int, ...], random: np.random.Generator
+    ) -> NDArray[np.float32]:
+        """Return the values that it starts with."""
+        values = self.start(shape, random) if callable(self.start) else self.start
+        return np.broadcast_to(np.asarray(values, np.float32), shape)
+
 
 def _is_size(size: object) -> bool:
     return size in ("labels", "rank") or (isinstance(size, int) and size > 0)
@@ -69,6 +85,8 @@ class Internals:
     """Hand-derived gradients, which take the place of autograd's."""
     edge_scores: Callable[..., Tensor] | None = None
     """How well each label fits each edge of a tree, if the readout reads labels from edges too."""
+    extends: str = ""
+    """For a readout that a job asks for by `kind`, the readout that its objective is named after."""
     shrinkage: float = 0.0
     """How much is added to λ_S on a small treebank."""
     sparsity: float = 0.0
@@ -100,8 +118,9 @@ class Readout(ReadsTargets):
             words), where the diagonal stands for the root.
         loss: A function of the predictions and the gold values that returns a loss for each
             target. Where there is no target, gold is NaN and the loss is ignored. A label is given
-            as its number, and a head as its column. The default is the absolute error for depths
-            and distances, and the cross-entropy for labels and heads.
+            as its number, and a head as its column; a word of another sentence has the logit -∞.
+            The default is the absolute error for depths and distances, and the cross-entropy for
+            labels and heads.
         parameters: The readout's own trained tensors, by name.
         metrics: The scores that it adds to those that its targets always have.
         metric: The score by which layers and settings are chosen. By default that is `spearman`,
@@ -154,6 +173,11 @@ class Readout(ReadsTargets):
             raise self._error("give functions as `predict` and `loss`")
         self._check_parameters()
         self._check_metrics()
+
+    @property
+    def needs_whole_sentences(self) -> bool:
+        """Whether a sentence must keep all its words, even those without a target."""
+        return self.chooses_heads or not self.local
 
     def _check_parameters(self) -> None:
         if not isinstance(self.parameters, Mapping) or not all(

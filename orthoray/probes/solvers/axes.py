@@ -28,7 +28,7 @@ class PrincipalAxes(NamedTuple):
     spreads: Float[Tensor, " width"]
     """The root mean square along each direction, in units."""
     deviations: Float[Tensor, " width"]
-    """The same about the mean, which is all that a distance sees."""
+    """The same about the mean, which is all that a shift-invariant readout sees."""
     unit: Float[Tensor, ""]
     train: Float[Tensor, "train_word width"]
 
@@ -52,9 +52,11 @@ def unit_of(sample: Float[Tensor, "sample width"]) -> Float[Tensor, ""]:
 
 def principal_axes(train: Float[Tensor, "word width"]) -> PrincipalAxes:
     sample = sample_of(train)
-    unit, mean = unit_of(sample), sample.mean(0)
-    # Centred in single precision and put back in double, so that an offset costs no digits.
-    centred, offset = (sample - mean).div_(unit), mean / unit
+    unit = unit_of(sample)
+    mean = sample.mean(0)
+    # The mean is taken out in single precision and put back in double, so that it costs no digits.
+    centred = (sample - mean).div_(unit)
+    offset = mean / unit
     find = _all_axes if train.shape[1] <= WIDEST_EXACT else _leading_axes
     directions, variances, rotate = find(centred, offset)
     deviations = variances.clamp(min=0).sqrt().float()
@@ -71,7 +73,7 @@ class _Basis(NamedTuple):
     directions: Float[Tensor, "width width"]
     variances: Float[Tensor, " width"]
     rotate: Callable[[Tensor], Tensor]
-    """Multiplies words by `directions`."""
+    """This multiplies words by `directions`."""
 
 
 def _all_axes(centred: Float[Tensor, "sample width"], offset: Float[Tensor, " width"]) -> _Basis:

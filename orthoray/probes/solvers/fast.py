@@ -10,44 +10,27 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float
-from torch import Tensor
-from torch.nn.functional import normalize
 
-from orthoray.probes.blocks import blocks, sentence_losses
+from orthoray.probes.applying import of_probe
 from orthoray.probes.data import Split
+from orthoray.probes.layout import stack_order
 from orthoray.probes.probe import Probe
-from orthoray.probes.readouts import equations_of, label
-from orthoray.probes.recipe import ADAPTING, Recipe, fitted_recipe, shape_of
+from orthoray.probes.recipe import ADAPTING, fitted_recipe, fixed_rank, shape_of
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import PrincipalAxes, principal_axes
+from orthoray.probes.solvers.gradients import in_use
 from orthoray.probes.solvers.replay import stepper_for
-from orthoray.probes.solvers.stack import StackedProbes, depths_first
-from orthoray.probes.solvers.training import Epoch
-from orthoray.structures.objective import LABEL, readout_of
+from orthoray.probes.solvers.stack import StackedProbes
+from orthoray.probes.solvers.training import Epoch, SplitLoss, StackWeights, linear_probe
 from orthoray.support.arrays import sentence_sums
-from orthoray.support.products import product
 
 _SATURATED = 0.95
 """If more than this share of the columns lives to the end, there may have been too few."""
 _LEAST_GAIN = 0.01
 """The share of the dev loss that twice the columns must take off, to be kept."""
-
-
-class Weights(NamedTuple):
-    """A stack's parameters, in the coordinates and units of the vectors as they were given."""
-
-    v: Float[Tensor, "trial rotation width rank"] | None
-    d: Float[Tensor, "trial objective rank"]
-    classifiers: list[label.Classifiers]
-
-    def on_host(self) -> "Weights":
-        v = None if self.v is None else self.v.cpu()
-        return Weights(v, self.d.cpu(), [own.cpu() for own in self.classifiers])
 
 
 class FastSolver:
@@ -66,21 +49,25 @@ class FastSolver:
     ) -> None:
         seen = {name: train.labels_in_use(name) for name in trials[0].labelled}
         self._labels = starts[0].labels if starts else seen
-        train, dev = train.with_labels(self._labels), dev.with_labels(self._labels)
+        train = train.with_labels(self._labels)
+        dev = dev.with_labels(self._labels)
         used = {names: train.used_words(names) for names in {t.targets for t in trials}}
         width = train.vectors.shape[1]
         if len({shape_of(t, used[t.targets], train.lengths, width) for t in trials}) > 1:
             raise ValueError("the trials of a stack must have one shape")
         if not used[trials[0].targets].any():
             raise ValueError(f"none of its {len(train)} sentences has a target; use more")
-        axes = None if trials[0].kind == "scaling" else axes or principal_axes(train.vectors)
-        self._trials, self._train, self._axes, self._starts = trials, train, axes, starts
+        axes = None if trials[0].map == "scaling" else axes or principal_axes(train.vectors)
+        self._trials = trials
+        self._train = train
+        self._axes = axes
+        self._starts = starts
         self._recipes = [
             ADAPTING if starts else fitted_recipe(t, used[t.targets], train.lengths, width)
             for t in trials
         ]
         dev = dev.only({name for trial in trials for name in trial.objectives})
-        self._dev = [_DevLoss(own) for own in dev.treebanks()]
+        self._dev = [_DevLoss(treebank) for treebank in dev.treebanks()]
         self._steps_taken = 0
         self._can_grow = False
 
@@ -125,11 +112,11 @@ class FastSolver:
         self, numbers: list[int], rank: int, stopped: Container[int]
     ) -> Iterator[dict[int, Epoch]]:
         """Train these trials from the start, with so many columns."""
-        recipes: list[Recipe] = [replace(self._recipes[n], rank=rank) for n in numbers]
+        recipes = [replace(self._recipes[n], rank=rank) for n in numbers]
         trials = [self._trials[n] for n in numbers]
         stack = StackedProbes(trials, recipes, self._train, self._axes, self._starts)
-        fixed_rank = self._starts or trials[0].kind in ("scaling", "polar")
-        self._can_grow = not fixed_rank and rank < stack.most_columns
+        keeps_rank = self._starts or stack.v is None or fixed_rank(trials[0])
+        self._can_grow = not keeps_rank and rank < stack.most_columns
         steps_left = stack.steps
         with closing(stepper_for(stack)) as stepper:
             for epochs_left in range(recipes[0].epochs, 0, -1):
@@ -159,53 +146,65 @@ class FastSolver:
                     numbers = [numbers[index] for index in staying]
 
     def _figures(
-        self, stack: StackedProbes, weights: Weights, numbers: list[int], steps: int
+        self, stack: StackedProbes, weights: StackWeights, numbers: list[int], steps: int
     ) -> dict[int, dict[str, float]]:
         """Return the points that an epoch of so many steps adds to each trial's curves."""
-        trials, d = [self._trials[n] for n in numbers], stack.d.values
+        trials = [self._trials[number] for number in numbers]
         rotations = trials[0].rotations or [0] * len(self._dev)
         dev_losses = [
-            dev(trials, weights, own) for dev, own in zip(self._dev, rotations, strict=True)
+            dev(trials, weights, rotation)
+            for dev, rotation in zip(self._dev, rotations, strict=True)
         ]
         columns = {
             "train_loss": stack.summed_loss / steps,
             "dev_loss": torch.stack(dev_losses).mean(0),
             "rank": stack.alive().sum(1),
-            "sparsity": d.sum((1, 2)) * (stack.unit if stack.v is None else 1),
+            "sparsity": stack.d.values.sum((1, 2)) * (stack.unit if stack.v is None else 1),
         }
         stack.summed_loss.zero_()
         values = {name: column.tolist() for name, column in columns.items()}
         return {
-            n: {"step": self._steps_taken}
-            | {k: v[place] for k, v in values.items() if k != "sparsity" or trials[place].lambda_s}
-            for place, n in enumerate(numbers)
+            number: {"step": self._steps_taken}
+            | {k: v[index] for k, v in values.items() if k != "sparsity" or trials[index].lambda_s}
+            for index, number in enumerate(numbers)
         }
 
-    def _weights(self, stack: StackedProbes) -> Weights:
-        classifiers = [own.values for own in stack.classifiers]
+    def _weights(self, stack: StackedProbes) -> StackWeights:
+        d = stack.d.values
+        parameters = [
+            in_use(trained.readout, trained.values, d[:, position])
+            for position, trained in enumerate(stack.parameters)
+        ]
         if self._axes is None:
-            return Weights(None, stack.d.values, classifiers)
-        v = stack.rotations(self._axes.directions)
-        return Weights(v, stack.d.values / stack.unit, classifiers)
+            return StackWeights(None, d, parameters)
+        return StackWeights(stack.rotations(self._axes.directions), d / stack.unit, parameters)
 
     def _probe(
-        self, settings: Settings, weights: Callable[[], Weights], place: int, unit: float
+        self, settings: Settings, on_host: Callable[[], StackWeights], index: int, unit: float
     ) -> Probe:
-        rotations, scales, classifiers = weights()
-        held, classifiers = depths_first(settings.objectives), [own[place] for own in classifiers]
-        d = scales[place, [held.index(name) for name in settings.objectives]]
-        if rotations is None:
-            return Probe(settings, None, d, unit, self._labels, classifiers)
-        alive = d.any(0)
-        v, d = rotations[place][..., alive], d[:, alive]
-        classifiers = [torch.cat([own[:, :-1][:, alive], own[:, -1:]], 1) for own in classifiers]
-        if settings.kind == "polar":
-            classifiers = [normalize(classifiers[0], eps=1e-30)]
+        """Return the probe of the trial at this index in its stack, without its dead columns."""
+        weights = on_host()
+        readouts = settings.readouts
+        order = stack_order(settings.objectives)
+        d = weights.d[index, [order.index(name) for name in settings.objectives]]
+        parameters = {
+            name: of_probe(values, index)
+            for name, values in zip(order, weights.parameters, strict=True)
+        }
+        if weights.v is None:
+            return Probe(settings, None, d, unit, self._labels, parameters)
+        kept = d.any(0) | (not all(readout.prunable for readout in readouts.values()))
+        v = weights.v[index][..., kept]
+        d = d[:, kept]
+        for objective, values in parameters.items():
+            declared = readouts[objective].parameters
+            parameters[objective] = {
+                name: tensor[..., kept] if declared[name].has_rank else tensor
+                for name, tensor in values.items()
+            }
         if settings.is_linear:
-            return Probe.from_matrix(settings, v[0] * d, unit, self._labels, classifiers)
-        return Probe(
-            settings, v if settings.rotations else v[0], d, unit, self._labels, classifiers
-        )
+            return linear_probe(settings, v[0], d[0], unit, self._labels, parameters[order[0]])
+        return Probe(settings, v if settings.rotations else v[0], d, unit, self._labels, parameters)
 
 
 def _gains(wider: Epoch, narrower: Epoch) -> bool:
@@ -216,33 +215,14 @@ class _DevLoss:
     """Each trial's loss on whole dev sentences: the mean over those that have a target."""
 
     def __init__(self, dev: Split) -> None:
-        self._split = dev.only_words_with_targets()
-        self._blocks = [
-            (block, {name: block.gold(name) for name in dev.gold}) for block in blocks(self._split)
-        ]
+        self._loss = SplitLoss(dev)
         self._sentences = cache(
             lambda names: np.count_nonzero(sentence_sums(dev.used_words(names), dev.lengths))
         )
 
     def __call__(
-        self, trials: Sequence[Settings], weights: Weights, rotation: int
-    ) -> Float[Tensor, " trial"]:
-        v, d = None if weights.v is None else weights.v[:, rotation], weights.d
-        totals, classifiers = (
-            d.new_zeros(len(d)),
-            dict(zip(trials[0].labelled, weights.classifiers, strict=True)),
-        )
-        by_place = list(zip(*(depths_first(trial.objectives) for trial in trials), strict=True))
-        for block, gold in self._blocks:
-            x = block.vectors()
-            z = x[None] if v is None else product(x.flatten(0, 1), v).unflatten(1, x.shape[:2])
-            for place, names in enumerate(by_place):
-                y, name = z * d[:, place, None, None], names[0]
-                if readout_of(name) == LABEL:
-                    losses = label.sentence_losses(label.logits(y, classifiers[name]), gold[name])
-                else:
-                    predicted = equations_of(name).predict(y, trials[0].p)
-                    losses = sentence_losses(predicted, torch.stack([gold[n] for n in names]))
-                totals += losses.sum(1)
-        counts = [max(1, self._sentences(t.objectives)) for t in trials]
-        return totals / torch.tensor(counts, device=d.device)
+        self, trials: Sequence[Settings], weights: StackWeights, rotation: int
+    ) -> torch.Tensor:
+        counts = [max(1, self._sentences(trial.objectives)) for trial in trials]
+        totals = self._loss.total(trials, weights, rotation)
+        return totals / torch.tensor(counts, device=totals.device)

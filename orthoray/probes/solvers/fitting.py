@@ -24,12 +24,13 @@ from orthoray.support.products import tensor_float_32
 def _arithmetic() -> Iterator[None]:
     """Turn off autograd, reduced precision and denormal numbers.
 
-    Unused scaling weights decay into those, and CPUs are very slow at them.
+    Unused scaling weights decay into denormal numbers, and CPUs are very slow at those. A caller's
+    inference mode is left too, since a readout may turn autograd on for its own part of a step.
     """
     before = bool(torch.tensor(1e-38, device="cpu") / 4 == 0)
     torch.set_flush_denormal(True)
     try:
-        with torch.no_grad(), tensor_float_32(False):
+        with torch.inference_mode(False), torch.no_grad(), tensor_float_32(False):
             yield
     finally:
         torch.set_flush_denormal(before)
@@ -88,8 +89,8 @@ def _solve(
         yield from FastSolver(trials, train, dev, axes, starts).epochs(stopped)
         return
     [settings] = trials
-    splits = train.only(settings.objectives), dev.only(settings.objectives)
-    for epoch in PaperSolver(settings, *splits).epochs():
+    solver = PaperSolver(settings, train.only(settings.objectives), dev.only(settings.objectives))
+    for epoch in solver.epochs():
         yield {0: epoch}
         if stopped:
             return

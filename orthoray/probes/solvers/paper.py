@@ -8,12 +8,14 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from orthoray.probes.data import Batch, Split
+from orthoray.probes.blocks import Block, blocks
+from orthoray.probes.data import Split
+from orthoray.probes.layout import stack_order
 from orthoray.probes.probe import Probe
-from orthoray.probes.readouts import equations_of
-from orthoray.probes.readouts.gradients import Gradients
 from orthoray.probes.settings import Penalty, Settings
-from orthoray.probes.solvers.training import Epoch, split_losses
+from orthoray.probes.solvers.gradients import gradients
+from orthoray.probes.solvers.training import Epoch, SplitLoss, StackWeights, linear_probe
+from orthoray.readouts.gradients import Gradients, RowInputs, RowTargets
 from orthoray.support.arrays import Indices
 from orthoray.support.products import gram, product
 
@@ -52,11 +54,45 @@ def _norm(values: Tensor) -> Tensor:
     return torch.dot(values.view(-1), values.view(-1)).sqrt()
 
 
+def batch_gradients(
+    settings: Settings,
+    objective: str,
+    batch: list[Block],
+    z: Float[Tensor, "word rank"],
+    d: Float[Tensor, " rank"],
+) -> Gradients:
+    """Return the loss of one trial's batch, and its gradients in the packed words z and in d.
+
+    Only the small products within sentences meet padding: each sentence is a row of its own.
+    """
+    readout = settings.readouts[objective]
+    sentences = sum(len(block.sentences) for block in batch)
+    loss = d.new_zeros(())
+    dd = torch.zeros_like(d)
+    dz = []
+    for block, words in zip(batch, z.split([b.lengths.sum() for b in batch]), strict=True):
+        gold = block.gold(objective)
+        weights = block.split.weights[objective][block.split.on_device(block.sentences)] / sentences
+        targets = RowTargets(gold, weights.view(-1, *[1] * (gold.ndim - 1)).expand_as(gold))
+        targets = targets.viewed(lambda t: t[None, :, None] if readout.pairwise else t[None, None])
+        segments = block.real.long()[None] - 1
+        inputs = RowInputs(block.pad(words)[None], d[None, None], targets, segments, settings.p)
+        [found] = gradients(readout, inputs)
+        loss += found.loss[0]
+        dd += found.scales[0, 0]
+        dz.append(block.unpad(found.words[0]))
+    return Gradients(loss, torch.cat(dz), dd)
+
+
 class PaperSolver:
     def __init__(self, settings: Settings, train: Split, dev: Split) -> None:
-        self.settings, self.train, self.dev = settings, train, dev
+        self.settings = settings
+        self.train = train
+        self._dev = SplitLoss(dev)
+        self._dev_sentences = len(dev)
         self._random = np.random.default_rng(settings.seed)
-        width, device = train.vectors.shape[1], train.vectors.device
+        width = train.vectors.shape[1]
+        device = train.vectors.device
         self.matrix: Tensor | None = None
         if settings.kind == "linear":
             self.matrix = self._uniform(0.05, width, width)
@@ -84,19 +120,19 @@ class PaperSolver:
         return [batches[i] for i in self._random.permutation(len(batches))]
 
     def step(self, objective: int, sentences: Indices) -> Tensor:
-        settings, v, d = self.settings, self.matrix, self.scales[objective]
-        batch = Batch(self.train, sentences)
-        live: Tensor | slice = slice(None)
-        if settings.kind == "orthogonal" and d.device.type == "cpu":  # A GPU would have to wait.
-            live = (d.abs() > _DEAD).nonzero()[:, 0]
-            live = live if len(live) < 0.6 * len(d) else slice(None)
-        z = batch.vectors if v is None else product(batch.vectors, v[:, live])
+        settings = self.settings
         name = settings.objectives[objective]
-        found: Gradients = equations_of(name).batch_gradients(z, d[live], batch, name, settings.p)
+        v = self.matrix
+        d = self.scales[objective]
+        live = self._live_columns(name, d)
+        batch = list(blocks(self.train, sentences))
+        x = self.train.vectors_of(np.concatenate([block.packed_words for block in batch]))
+        z = x if v is None else product(x, v[:, live])
+        found = batch_gradients(settings, name, batch, z, d[live])
 
         updates = []
         if v is not None:
-            dv = product(batch.vectors.T, found.words)
+            dv = product(x.T, found.words)
             if settings.penalised:
                 self._penalty, penalty_gradient, dso = orthogonality(v, settings.penalty)
                 penalty_gradient.mul_(settings.lambda_o)[:, live] += dv
@@ -115,8 +151,27 @@ class PaperSolver:
         self._adam.step()
         return found.loss
 
+    def _live_columns(self, objective: str, d: Tensor) -> Tensor | slice:
+        """Return the columns that a step must compute. A GPU would have to wait to find them."""
+        is_prunable = self.settings.readouts[objective].prunable
+        if self.settings.kind == "orthogonal" and is_prunable and d.is_cpu:
+            live = (d.abs() > _DEAD).nonzero()[:, 0]
+            if len(live) < 0.6 * len(d):
+                return live
+        return slice(None)
+
+    def dev_loss(self) -> float:
+        """Return the sum of the objectives' losses, each averaged over all dev sentences."""
+        objectives = self.settings.objectives
+        d = torch.stack([self.scales[objectives.index(name)] for name in stack_order(objectives)])
+        v = None if self.matrix is None else self.matrix[None, None]
+        weights = StackWeights(v, d[None], [{}] * len(d))
+        return float(self._dev.total([self.settings], weights)) / self._dev_sentences
+
     def epochs(self) -> Iterator[Epoch]:
-        best_loss, bad_epochs, steps = math.inf, 0, 0
+        best_loss = math.inf
+        bad_epochs = 0
+        steps = 0
         while bad_epochs < PATIENCE:
             was_sparse = self._sparse
             losses = [self.step(*batch) for batch in self.batches()]
@@ -124,7 +179,7 @@ class PaperSolver:
             if self._sparse != was_sparse:
                 best_loss = math.inf  # The penalty costs some loss: earlier minima no longer count.
             scales = torch.stack(self.scales)
-            dev_loss = float(split_losses(self.dev, self.settings, self.matrix, scales).sum())
+            dev_loss = self.dev_loss()
             figures = {
                 "step": steps,
                 "train_loss": float(torch.stack(losses).mean()) * len(scales),
@@ -136,7 +191,8 @@ class PaperSolver:
             if self.settings.lambda_s:
                 figures["sparsity"] = float(scales.abs().sum()) * self._sparse
             if dev_loss < best_loss - IMPROVEMENT:
-                best_loss, bad_epochs = dev_loss, 0
+                best_loss = dev_loss
+                bad_epochs = 0
                 self._best = None if self.matrix is None else self.matrix.clone(), scales
             else:
                 bad_epochs += 1
@@ -146,5 +202,5 @@ class PaperSolver:
     def _best_probe(self) -> Probe:
         matrix, scales = self._best
         if self.settings.kind == "linear" and matrix is not None:
-            return Probe.from_matrix(self.settings, matrix)
+            return linear_probe(self.settings, matrix, scales[0])
         return Probe(self.settings, matrix, scales)

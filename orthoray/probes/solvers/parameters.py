@@ -1,6 +1,8 @@
 """A stack's trained tensors, each with its optimiser's state."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,22 +10,22 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from orthoray.probes.applying import Parameters
+from orthoray.readouts.readout import Readout
+
 _STATE = "values", "mean", "square"
-_CLASSIFIER_RATE, _BIAS_RATE = 0.1, 0.05
-"""The first as a share of a typical weight."""
-_DIRECTION_MEMORY = 0.99
 
 
 class Pace(NamedTuple):
-    """Where a parameter is in its training. Both are tensors, so that a replay reads them anew."""
+    """Where a tensor is in its training. Both are tensors, so that a replay reads them anew."""
 
     lr_factor: Float[Tensor, ""]
     updates: Float[Tensor, ""]
-    """How many it has had with this one, for Adam's correction of bias."""
+    """The number of updates up to this one, for Adam's correction of bias."""
 
 
 @dataclass
-class Parameter:
+class Trained:
     """Values with their step sizes and Adam's moments. The first axis is the trial's."""
 
     values: Tensor
@@ -32,7 +34,7 @@ class Parameter:
     square: Tensor
 
     @classmethod
-    def at(cls, values: Tensor, rates: Tensor) -> "Parameter":
+    def at(cls, values: Tensor, rates: Tensor) -> "Trained":
         values = values.contiguous()  # The fused kernel takes all its tensors in one layout.
         return cls(values, rates, torch.zeros_like(values), torch.zeros_like(values))
 
@@ -65,20 +67,21 @@ class Parameter:
         )
         self.values.addcmul_(move, self.rates * pace.lr_factor)
 
-    def of_trials(self, trials: Int[Tensor, " trial"]) -> "Parameter":
-        return Parameter(*(getattr(self, field.name)[trials] for field in fields(self)))
+    def of_trials(self, trials: Int[Tensor, " trial"]) -> "Trained":
+        return Trained(*(getattr(self, field.name)[trials] for field in fields(self)))
 
-    def of_columns(self, columns: Int[Tensor, "trial 1 rank"]) -> "Parameter":
-        """Return these columns alone. The rates must be the same in all columns."""
-        places = columns.expand(-1, self.values.shape[1], -1)
-        return replace(self, **{key: getattr(self, key).gather(2, places) for key in _STATE})
+    def of_columns(self, columns: Int[Tensor, "trial rank"]) -> "Trained":
+        """Return these entries of the last axis alone. The rates must not vary along it."""
+        inner_axes = self.values.shape[1:-1]
+        index = columns.view(len(columns), *[1] * len(inner_axes), -1).expand(-1, *inner_axes, -1)
+        return replace(self, **{key: getattr(self, key).gather(-1, index) for key in _STATE})
 
-    def rotation(self, number: Int[Tensor, " 1"]) -> "Parameter":
+    def rotation(self, number: Int[Tensor, " 1"]) -> "Trained":
         """Return a copy of one of several rotations, which lie one below the other."""
         parts = {key: self._rotations(key).index_select(1, number)[:, 0] for key in _STATE}
         return replace(self, **parts)
 
-    def set_rotation(self, number: Int[Tensor, " 1"], rotation: "Parameter") -> None:
+    def set_rotation(self, number: Int[Tensor, " 1"], rotation: "Trained") -> None:
         for key in _STATE:
             self._rotations(key).index_copy_(1, number, getattr(rotation, key)[:, None])
 
@@ -87,43 +90,56 @@ class Parameter:
 
 
 @dataclass
-class Classifier:
-    """One objective's weights (trial, label, rank) and biases (trial, label, 1)."""
+class ReadoutParameters:
+    """The parameters that one objective's readout declares, for all trials of a stack."""
 
-    weights: Parameter
-    biases: Parameter
-
-    @classmethod
-    def of(cls, values: Float[Tensor, "trial label rank+1"], trained: bool) -> "Classifier":
-        rates = torch.full_like(values[:, :1, :1], float(trained))
-        weights, biases = values[..., :-1], values[..., -1:]
-        return cls(
-            Parameter.at(weights, rates * _CLASSIFIER_RATE / values.shape[1] ** 0.5),
-            Parameter.at(biases, rates * _BIAS_RATE),
-        )
+    readout: Readout
+    tensors: dict[str, Trained]
 
     @classmethod
-    def random(cls, seeds: list[int], labels: int, rank: int, device: torch.device) -> "Classifier":
-        shape = labels, rank + 1
-        noise = np.stack(
-            [np.random.default_rng([s, 2]).standard_normal(shape, "f4") for s in seeds]
-        )
-        noise /= np.linalg.norm(noise, axis=1, keepdims=True)
-        noise[..., -1] = 0
-        return cls.of(torch.from_numpy(noise).to(device), trained=True)
+    def at_start(
+        cls,
+        readout: Readout,
+        seeds: Sequence[int],
+        sizes: Mapping[str, int],
+        device: torch.device,
+    ) -> "ReadoutParameters":
+        """Return each seed's starting values. `sizes` gives "labels" and "rank"."""
+        tensors = {}
+        for number, (name, parameter) in enumerate(readout.parameters.items()):
+            shape = parameter.sized(sizes)
+            starts = [
+                parameter.starting_values(shape, np.random.default_rng([seed, 2, number]))
+                for seed in seeds
+            ]
+            rate = parameter.rate(shape) if callable(parameter.rate) else parameter.rate
+            tensors[name] = _with_rate(torch.from_numpy(np.stack(starts)).to(device), rate)
+        return cls(readout, tensors)
+
+    @classmethod
+    def frozen(cls, readout: Readout, values: Parameters) -> "ReadoutParameters":
+        return cls(readout, {name: _with_rate(tensor, 0) for name, tensor in values.items()})
 
     @property
-    def values(self) -> Float[Tensor, "trial label rank+1"]:
-        return torch.cat([self.weights.values, self.biases.values], 2)
+    def values(self) -> Parameters:
+        return {name: tensor.values for name, tensor in self.tensors.items()}
 
-    def descend(self, in_weights: Tensor, in_biases: Tensor, pace: Pace) -> None:
-        """Take a step that leaves each column of the weights at unit length."""
-        w = self.weights.values
-        along = (in_weights * w).sum(1, keepdim=True)
-        self.weights.descend(in_weights.addcmul_(w, along, value=-1), pace)
-        w.mul_(w.square().sum(1, keepdim=True).rsqrt_())
-        self.biases.descend(in_biases, pace)
+    def descend(self, gradients: Parameters, pace: Pace) -> None:
+        for name, tensor in self.tensors.items():
+            if update := self.readout.parameters[name].update:
+                update(tensor.values, gradients[name], partial(tensor.descend, pace=pace))
+            else:
+                tensor.descend(gradients[name], pace)
 
-    def track(self, directions: Float[Tensor, "trial label rank"]) -> None:
-        """Keep a polar probe's running sum of each label's directions, in place of weights."""
-        self.weights.values.mul_(_DIRECTION_MEMORY).add_(directions)
+    def keep_trials(self, trials: Int[Tensor, " trial"]) -> None:
+        self.tensors = {name: tensor.of_trials(trials) for name, tensor in self.tensors.items()}
+
+    def keep_columns(self, columns: Int[Tensor, "trial rank"]) -> None:
+        for name, tensor in self.tensors.items():
+            if self.readout.parameters[name].has_rank:
+                self.tensors[name] = tensor.of_columns(columns)
+
+
+def _with_rate(values: Tensor, rate: float) -> Trained:
+    rates = values.new_full((len(values), *[1] * (values.ndim - 1)), float(rate))
+    return Trained.at(values, rates)

@@ -138,9 +138,11 @@ def _restore(state: list[Tensor], values: list[Tensor]) -> None:
 def _agrees(found: Tensor, expected: Tensor, before: Tensor) -> Tensor:
     """Return whether a replay changed a tensor as the eager steps did. A trial may be NaN."""
     finite = expected.isfinite()
-    error, change = ((other - expected).where(finite, 0).double() for other in (found, before))
+    error = (found - expected).where(finite, 0).double()
+    change = (before - expected).where(finite, 0).double()
     return error.norm() <= _TOLERANCE * change.norm()
 
 
 def stepper_for(stack: StackedProbes) -> Stepper:
-    return GraphStepper(stack) if stack.d.values.is_cuda else Stepper(stack)
+    can_replay = stack.d.values.is_cuda and stack.is_traceable
+    return GraphStepper(stack) if can_replay else Stepper(stack)

@@ -12,9 +12,14 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from orthoray.probes.geometry import squared_norms
+from orthoray.probes.applying import Parameters
+from orthoray.probes.layout import stack_order
 from orthoray.probes.probe import Probe
 from orthoray.probes.solvers.axes import PrincipalAxes, sample_of, unit_of
+from orthoray.probes.solvers.gradients import objective_loss
+from orthoray.readouts.gradients import RowInputs
+from orthoray.readouts.norms import matching_scale
+from orthoray.readouts.readout import Readout
 from orthoray.support.products import product
 
 _DAMPED_ABOVE = 2.0
@@ -23,9 +28,12 @@ proportion. Otherwise an offset or a few huge coordinates would drown all else."
 _OUTLIER = 4 * _DAMPED_ABOVE
 """V starts with nothing of such an axis, and is kept too thin to span it: keeping the columns
 orthogonal to one that lay along it would shake them all."""
+_TRIED_LENGTHS = sorted((2 ** (n / 2) for n in range(-8, 15)), key=lambda n: max(n, 1 / n))
+"""The typical lengths of y at which a readout's loss is tried, the nearest to 1 first."""
+_SAME_LOSS = 1e-3
 
 
-class Rotations(NamedTuple):
+class StartingRotations(NamedTuple):
     v: Float[Tensor, "trial width rank"]
     step_sizes: Float[Tensor, "width 1"]
     """A typical entry of V, damped along the axes that spread widely."""
@@ -33,10 +41,10 @@ class Rotations(NamedTuple):
 
 
 def random_rotations(
-    seeds: Sequence[int], axes: PrincipalAxes, rank: int, only_distances: bool
-) -> Rotations:
+    seeds: Sequence[int], axes: PrincipalAxes, rank: int, shift_invariant: bool
+) -> StartingRotations:
     """Return a random subspace for each seed, leaning to the axes that vary."""
-    spreads = (axes.deviations if only_distances else axes.spreads)[:, None]
+    spreads = (axes.deviations if shift_invariant else axes.spreads)[:, None]
     damping = (_DAMPED_ABOVE / spreads).clamp(max=1)
     ordinary = spreads <= spreads.min().clamp(min=_OUTLIER)
     most_columns = int(ordinary.sum())
@@ -50,49 +58,71 @@ def random_rotations(
 
     by_seed = {seed: draw(seed) for seed in set(seeds)}
     v = torch.stack([by_seed[seed] for seed in seeds]).contiguous()
-    return Rotations(v, damping / len(spreads) ** 0.5, most_columns)
+    return StartingRotations(v, damping / len(spreads) ** 0.5, most_columns)
 
 
 def trained_weights(
-    probes: Sequence[Probe], orders: Sequence[Sequence[str]], axes: PrincipalAxes
-) -> tuple[Tensor, Tensor, list[Tensor]]:
-    """Return the probes' V, d and classifiers in the axes' terms, with dead columns as padding."""
-    rank, device = max(1, *(probe.scales.shape[1] for probe in probes)), axes.directions.device
+    probes: Sequence[Probe], axes: PrincipalAxes
+) -> tuple[Tensor, Tensor, list[Parameters]]:
+    """Return the probes' V, d and parameters as a stack holds them. Dead columns are the padding."""
+    ranks = {probe.scales.shape[1] for probe in probes}
+    settings = probes[0].settings
+    if len(ranks) > 1 and not all(readout.prunable for readout in settings.readouts.values()):
+        raise ValueError("the probes of a stack must have one rank, unless it can be pruned")
+    rank = max(1, *ranks)
+    device = axes.directions.device
 
     def stacked(parts: list[Tensor], filler: float = 0) -> Tensor:
-        return torch.stack([pad(t, (0, rank - t.shape[1]), value=filler) for t in parts]).to(device)
+        return torch.stack([pad(t, (0, rank - t.shape[-1]), value=filler) for t in parts])
 
+    orders = [stack_order(probe.objectives) for probe in probes]
     v = stacked([probe.basis for probe in probes if probe.basis is not None])
-    rows = [[p.objectives.index(n) for n in own] for p, own in zip(probes, orders, strict=True)]
-    d = stacked([probe.scales[own] for probe, own in zip(probes, rows, strict=True)])
-    classifiers = []
-    for own in zip(*(probe.classifiers for probe in probes), strict=True):
-        biases = torch.stack([c[:, -1:] for c in own]).to(device)
-        classifiers.append(torch.cat([stacked([c[:, :-1] for c in own], 1), biases], 2))
-    return product(axes.directions.T, v), d * axes.unit, classifiers
+    d = stacked(
+        [
+            probe.scales[[probe.objectives.index(name) for name in order]]
+            for probe, order in zip(probes, orders, strict=True)
+        ]
+    )
+    parameters: list[Parameters] = []
+    for names in zip(*orders, strict=True):
+        of_probes = [p.readout_parameters(name) for p, name in zip(probes, names, strict=True)]
+        values = {}
+        for key, declared in settings.readouts[names[0]].parameters.items():
+            parts = [found[key] for found in of_probes]
+            # The padding is never read, but a readout may scale its columns to unit length.
+            values[key] = (stacked(parts, 1) if declared.has_rank else torch.stack(parts)).to(device)
+        parameters.append(values)
+    return product(axes.directions.T, v.to(device)), d.to(device) * axes.unit, parameters
 
 
 def coordinate_sizes(
-    vectors: Float[Tensor, "word width"], distance: bool
+    vectors: Float[Tensor, "word width"], shift_invariant: bool
 ) -> tuple[float, Float[Tensor, " width"]]:
     """Return the vectors' unit and each coordinate's size, for a probe without a rotation."""
     sample = sample_of(vectors)
     unit = unit_of(sample)
-    if distance:
+    if shift_invariant:
         sample = sample - sample.mean(0)
     return float(unit), sample.square().mean(0).sqrt().clamp(min=unit)
 
 
-def typical_scales(
-    words: Float[Tensor, "word width"],
-    v: Float[Tensor, "trial width rank"] | None,
-    mean_targets: Float[Tensor, "trial objective"],
-    depths: int,
-    p: float,
-) -> Float[Tensor, "trial objective 1"]:
-    """Return the scaling weight that makes a typical prediction as large as a typical target."""
-    y = words[None] if v is None else product(words, v)
-    predicted = torch.stack([squared_norms(y, p), squared_norms(y - y.roll(3, 1), p)], 1)
-    typical = predicted.where(predicted > 0, torch.nan).nanmedian(-1).values.nan_to_num(1.0)
-    is_depth = torch.arange(mean_targets.shape[1], device=words.device) < depths
-    return (mean_targets / typical[:, :1].where(is_depth, typical[:, 1:])).sqrt()[..., None]
+def least_loss_scales(readout: Readout, inputs: RowInputs) -> Float[Tensor, "trial objective"]:
+    """Return the size of d at which each objective has the least loss on a batch.
+
+    This assumes nothing of how predictions grow with d. Where several sizes are equally good, as
+    all are for a cosine, the words get about unit length.
+    """
+    z = inputs.z.flatten(1, 2)
+    to_unit_length = matching_scale(z, z.new_ones(len(z), 1), 2)
+    scales = to_unit_length * torch.tensor(_TRIED_LENGTHS, device=z.device)
+    chosen = []
+    for objective, parameters in enumerate(inputs.parameters):
+        tried = [
+            objective_loss(readout, inputs.z * scale.view(-1, 1, 1, 1), parameters, inputs, objective)
+            for scale in scales.unbind(1)
+        ]
+        losses = torch.stack(tried, 1).nan_to_num(torch.inf)
+        least = losses.amin(1, keepdim=True)
+        is_as_good = losses <= least + _SAME_LOSS * least.abs()
+        chosen.append(scales.gather(1, is_as_good.byte().argmax(1, keepdim=True)))
+    return torch.cat(chosen, 1)
