@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from orthoray.plan.cards import H100
-from orthoray.probes.rows import Rows
-from orthoray.probes.solvers.parameters import Classifier, Parameter
+from orthoray.probes.rows import PackedRows
+from orthoray.probes.solvers.parameters import ReadoutParameters, Trained
 from orthoray.probes.solvers.stack import StackedProbes
 from tests.elsewhere import is_composite
 
@@ -104,7 +104,7 @@ def moved(thing, device):
         return {key: moved(value, device) for key, value in thing.items()}
     if isinstance(thing, list):
         return [moved(item, device) for item in thing]
-    if isinstance(thing, StackedProbes | Rows | Parameter | Classifier):
+    if isinstance(thing, StackedProbes | PackedRows | Trained | ReadoutParameters):
         thing.__dict__.update(moved(thing.__dict__, device))
     return thing
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from orthoray.probes.data import Split
+from orthoray.probes.gold_trees import GoldTrees
 
 
 def random_tree(size, random):
@@ -93,5 +94,5 @@ def random_split(lengths, width=6, masked=0.0, seed=0):
         np.array(lengths),
         {name: torch.tensor(values, dtype=torch.float32) for name, values in gold.items()},
         punctuation=random.random(sum(lengths)) < 0.2,
-        heads=np.array(trees),
+        trees={"dep": GoldTrees("edges", np.array(trees))},
     )

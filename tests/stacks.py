@@ -1,13 +1,18 @@
 """Small stacks on noise, for the tests of the step."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 
+from orthoray.probes.layout import readout_groups, stack_order
 from orthoray.probes.recipe import Recipe, recipe_for
+from orthoray.probes.rows import PackedRows
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import PrincipalAxes, principal_axes
+from orthoray.probes.solvers.gradients import gradients, summed
 from orthoray.probes.solvers.stack import StackedProbes
+from orthoray.readouts.gradients import RowInputs
 from tests.planted import random_split
 
 LENGTHS = [3, 9, 20, 5, 70, 1, 12, 8, 30, 7] * 4
@@ -24,6 +29,7 @@ CASES = PAPER_CASES | {
     "label": {"objectives": ("dep_label",)},
     "labelled tree": {"objectives": ("dep_distance", "dep_label")},
     "polar": {"objectives": ("dep_distance",), "kind": "polar"},
+    "head": {"objectives": ("dep_head",)},
     "rotations": {"objectives": ("dep_distance",), "rotations": (0, 1, 0)},
 }
 
@@ -39,7 +45,10 @@ def two_structures(lengths=LENGTHS, width=48, masked=0.0):
 
 
 def as_wanted_by(settings, split):
-    """The split with labels, or as three treebanks."""
+    """The split with labels or heads, or as three treebanks."""
+    if any(readout.chooses_heads for readout in settings.readouts.values()):
+        heads = torch.tensor(split.trees["dep"].heads).float()
+        split = replace(split, gold=split.gold | {"dep_head": heads, "other_head": heads})
     if settings.labelled:
         labels = torch.arange(len(split.vectors)) * 7.0 % 5
         names = {"dep_label": ["a", "b", "root", "c", "d"]}
@@ -81,6 +90,40 @@ def maps(stack):
     d = stack.d.values.cpu()
     v = torch.eye(d.shape[2])[None] if stack.v is None else stack.v.values.cpu()
     return (v[:, None] * d[:, :, None].square()) @ v[:, None].mT
+
+
+def batch_inputs(split, settings, z_of, d, rows=None, parameters=(), weigh=None):
+    """What each readout of a stack of one gets for some packed rows, by default all of them."""
+    packed = PackedRows(split, settings.targets, Recipe(4), edge_labels=settings.edge_labels)
+    rows = torch.arange(len(packed._slots)) if rows is None else torch.tensor(rows)
+    groups = readout_groups(settings)
+    numbers = torch.tensor([packed.numbers(stack_order(settings.objectives))])
+    batch = packed.batch(rows[None], numbers, groups)
+    z = z_of(split.vectors[batch.words]).unflatten(1, (len(rows), -1))
+    inputs = [
+        RowInputs(
+            z,
+            d[:, group.objectives],
+            targets,
+            batch.segments,
+            settings.p,
+            parameters[group.objectives],
+            weigh and partial(weigh, group.objectives),
+            batch.edges,
+        )
+        for group, targets in zip(groups, batch.targets, strict=True)
+    ]
+    return packed, batch, list(zip([group.readout for group in groups], inputs, strict=True))
+
+
+def on_all_rows(split, settings, v, d, parameters=(), weigh=None):
+    """The loss, dV and dd of a batch of every packed row, scaled to a usual batch's."""
+    packed, batch, inputs = batch_inputs(
+        split, settings, v.__rmatmul__, d[None], None, parameters, weigh
+    )
+    found = summed([part for pair in inputs for part in gradients(*pair)])
+    parts = found.loss, split.vectors[batch.words].mT @ found.words, found.scales
+    return [part[0] * packed.per_batch / len(packed._slots) for part in parts]
 
 
 def relative_error(found, expected):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import torch
 
-from orthoray import __version__
 from orthoray.doctor.agreement import agreements
 from orthoray.doctor.rates import WIDTH, Timed, measure_card, time_stack
 from orthoray.plan.cards import Card
@@ -15,6 +14,7 @@ from orthoray.plan.execution import Device
 from orthoray.support.devices import why_unusable
 from orthoray.support.errors import first_line
 from orthoray.support.files import size_text
+from orthoray.support.version import __version__
 
 _LIBRARIES = ("torch", "numpy", "transformers", "accelerate", "ray", "mlflow")
 

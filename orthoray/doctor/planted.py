@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from orthoray.probes.data import Split
+from orthoray.probes.gold_trees import GoldTrees
 from orthoray.structures.objective import ROOT_LABEL, TREE_DEPTH, TREE_DISTANCE, TREE_LABEL
 
 _LABELS = [ROOT_LABEL, "near", "far"]
@@ -32,14 +33,15 @@ def planted_split(sentences: int, width: int, device: torch.device, seed: int = 
         TREE_DEPTH: np.concatenate(paths).sum(1),
         TREE_DISTANCE: np.concatenate([abs(p[:, None] - p).sum(2).ravel() for p in paths]),
         TREE_LABEL: labels,
+        "dep_head": heads,
     }
     return Split(
         torch.from_numpy(vectors).half().to(device),
         lengths,
         {name: torch.from_numpy(values).float().to(device) for name, values in gold.items()},
         labels={TREE_LABEL: _LABELS},
-        heads=heads,
-        relations=np.array(_LABELS)[labels],
+        trees={"dep": GoldTrees("edges", heads, np.array(_LABELS)[labels])},
+        is_tallied=True,
     )
 
 

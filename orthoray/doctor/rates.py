@@ -20,7 +20,8 @@ from orthoray.support.devices import launch_kernel
 from orthoray.support.products import has_quick_bfloat16, tensor_float_32
 
 WIDTH = 1024
-_SENTENCES, _STEPS = 2000, 50
+_SENTENCES = 2000
+_STEPS = 50
 _GPU_TRIALS = 18
 _PRODUCT_SIZE = 4096
 
@@ -29,7 +30,7 @@ class Timed(NamedTuple):
     trials: int
     work: Work
     seconds: float
-    """Both are of one step."""
+    """The work and the seconds are those of one step."""
 
 
 def time_stack(device: torch.device, trials: int, width: int = WIDTH) -> Timed:

@@ -17,32 +17,34 @@ _SHARES = {"precision": "predicted", "recall": "gold"}
 
 
 def breakdown(scores: SentenceScores, seeds: int = 1) -> pd.DataFrame:
-    """Return counts a seed, and percentages with their 95% intervals.
+    """Return the counts, averaged over seeds, and the percentages with their 95% intervals.
 
-    An edge has no precision: it has no gold relation.
+    Edges have no precision, since a wrongly predicted edge has no gold relation.
     """
     from scipy.sparse import csr_array
 
     scores = scores.distinct()
     rows = pd.DataFrame(scores.tallies, columns=Tally._fields)
-    of_labels, numbers = rows["by"] == "label", rows["number"].to_numpy(int)
+    of_labels = rows["by"] == "label"
+    numbers = rows["number"].to_numpy(int)
     right = rows["predicted"] == rows["gold"].where(of_labels, "found")
     counted = {
         "gold": rows.assign(value=rows["gold"]),
         "predicted": rows.assign(value=rows["predicted"])[of_labels],
         "correct": rows.assign(value=rows["gold"])[right],
     }
-    keys = {name: own[["objective", "by", "value"]] for name, own in counted.items()}
+    keys = {name: part[["objective", "by", "value"]] for name, part in counted.items()}
     index = pd.MultiIndex.from_frame(pd.concat(keys.values())).unique().sort_values()
 
-    def sums(own: pd.DataFrame) -> csr_array:
+    def sums(tallies: pd.DataFrame) -> csr_array:
         """Return the matrix that adds up these tallies for each of the table's rows."""
-        places = index.get_indexer(pd.MultiIndex.from_frame(own)), own.index
-        return csr_array((np.full(len(own), 1 / seeds), places), (len(index), len(rows)))
+        entries = index.get_indexer(pd.MultiIndex.from_frame(tallies)), tallies.index
+        return csr_array((np.full(len(tallies), 1 / seeds), entries), (len(index), len(rows)))
 
-    adding, table = {name: sums(own) for name, own in keys.items()}, index.to_frame(index=False)
-    for name, own in adding.items():
-        table[name] = (own @ numbers).round(6)
+    adding = {name: sums(tallies) for name, tallies in keys.items()}
+    table = index.to_frame(index=False)
+    for name, matrix in adding.items():
+        table[name] = (matrix @ numbers).round(6)
     table["predicted"] = table["predicted"].where(table["by"] == "label")
     for share, total in _SHARES.items():
         table[share] = 100 * table["correct"] / table[total]
@@ -50,7 +52,8 @@ def breakdown(scores: SentenceScores, seeds: int = 1) -> pd.DataFrame:
     for share, total in _SHARES.items():
         ends = np.full((len(table), 2), np.nan)
         if tallied is not None and (known := np.flatnonzero(table[share].notna())).size:
-            correct, asked = (adding[name][known] @ tallied for name in ("correct", total))
+            correct = adding["correct"][known] @ tallied
+            asked = adding[total][known] @ tallied
             ends[known] = 100 * share_interval(correct, asked, scores.lengths)
         table[[f"{share}_ci_low", f"{share}_ci_high"]] = ends
     return table

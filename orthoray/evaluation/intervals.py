@@ -38,7 +38,8 @@ Draws = NDArray[np.float64]
 @lru_cache(maxsize=8)
 def _resamples(sentences: int, seed: int) -> NDArray[np.uint8]:
     """Return how often each sentence is drawn in each resample."""
-    random, weights = np.random.default_rng(seed), np.empty((sentences, RESAMPLES), np.uint8)
+    random = np.random.default_rng(seed)
+    weights = np.empty((sentences, RESAMPLES), np.uint8)
     for row in weights.T:
         row[:] = np.bincount(random.integers(sentences, size=sentences), minlength=sentences)
     return weights
@@ -60,10 +61,10 @@ def resampled(scores: SentenceScores) -> Draws:
 
     # That long sentences score lower is no noise, so a common length's vary about their own mean.
     peers = scores.within_lengths(scores.counts > 0)
-    about_own = numerators - denominators * scores.within_lengths(numerators)
-    about_own *= np.sqrt(peers / np.maximum(peers - 1, 1))
+    about_peers = numerators - denominators * scores.within_lengths(numerators)
+    about_peers *= np.sqrt(peers / np.maximum(peers - 1, 1))
     common = ~scores.are_pooled & (peers >= _COMMON_LENGTH)
-    residuals = np.where(common, about_own, numerators - level(numerators))
+    residuals = np.where(common, about_peers, numerators - level(numerators))
     numerators = level(numerators) + residuals - level(residuals)
     return resampled_ratio(numerators, denominators, _seed_of(scores.lengths))
 
@@ -74,14 +75,15 @@ def _seed_of(lengths: Indices) -> int:
 
 def resampled_ratio(numerators: Draws, denominators: Draws, seed: int = 0) -> Draws:
     """Return a ratio of sums over sentences, which are the last axis, in each resample."""
-    weights, totals = _resamples(numerators.shape[-1], seed), [0.0, 0.0]
+    weights = _resamples(numerators.shape[-1], seed)
+    above: Any = 0.0
+    below: Any = 0.0
     for start in range(0, len(weights), _CHUNK):
-        own, chunk = slice(start, start + _CHUNK), weights[start : start + _CHUNK].astype(float)
-        totals = [
-            t + terms[..., own] @ chunk
-            for t, terms in zip(totals, (numerators, denominators), strict=True)
-        ]
-    return np.asarray(totals[0] / np.where(np.greater(totals[1], 0), totals[1], np.nan))
+        sentences = slice(start, start + _CHUNK)
+        drawn = weights[sentences].astype(float)
+        above = above + numerators[..., sentences] @ drawn
+        below = below + denominators[..., sentences] @ drawn
+    return np.asarray(above / np.where(below > 0, below, np.nan))
 
 
 def _standard_errors(draws: Draws) -> Draws:
@@ -97,7 +99,8 @@ def _equivalent_numbers(weights: Any, power: int) -> Draws:
 
     With a power of 1 that is for telling a mean (Kish), and with 2 a variance (Satterthwaite).
     """
-    sums, squares = ((weights.astype(float) ** n).sum(-1) for n in (power, 2 * power))
+    sums = (weights.astype(float) ** power).sum(-1)
+    squares = (weights.astype(float) ** (2 * power)).sum(-1)
     return np.asarray(np.square(sums) / np.where(squares > 0, squares, np.nan))
 
 
@@ -129,7 +132,7 @@ def averaged(parts: Sequence[tuple[Draws, float]]) -> tuple[Draws, float]:
 
     The split whose score is least certain weighs most in that number (Welch).
     """
-    draws, sentences = (np.array(own) for own in zip(*parts, strict=True))
+    draws, sentences = map(np.array, zip(*parts, strict=True))
     variances = np.square(_standard_errors(draws))
     spread = (np.square(variances) / np.maximum(sentences - 1, _ROUNDING)).sum()
     return draws.mean(0), float(1 + variances.sum() ** 2 / spread if spread else sentences.sum())
@@ -146,7 +149,8 @@ def _share_intervals(shares: Draws, errors: Draws, weights: Any) -> Draws:
     """
     from scipy.special import ndtri
 
-    z, shares = ndtri(_QUANTILE), shares.clip(0, 1)
+    z = ndtri(_QUANTILE)
+    shares = shares.clip(0, 1)
     margins = _margins(
         np.where(errors > _ROUNDING, errors, np.nan), _equivalent_numbers(weights, 2)
     )
@@ -157,16 +161,22 @@ def _share_intervals(shares: Draws, errors: Draws, weights: Any) -> Draws:
 
 
 def intervals(scores: SentenceScores) -> Draws:
-    """Return the ends of each measure's 95% interval; NaN where the measure is undefined."""
+    """Return the ends of each measure's 95% interval, or NaN where the measure is undefined.
+
+    A percentage's and a correlation's stay within their bounds. Any other mean's is Student's.
+    """
     scores = scores.distinct()
     numerators, weights = scores.terms()
     totals = weights.sum(1)
     values = numerators.sum(1) / np.where(totals > 0, totals, np.nan)
-    lowest, span = np.where(scores.are_pooled, [0, 100], [-1, 2]).T
+    lowest, span = np.where(scores.are_percentages, [0, 100], [-1, 2]).T
     skew = np.where(scores.are_pooled[:, 0], 0, _SKEW / _equivalent_numbers(weights, 1))
     errors = _standard_errors(resampled(scores)) * (1 + skew)
     ends = _share_intervals((values - lowest) / span, errors / span, weights).clip(0, 1)
-    return np.asarray(lowest[:, None] + span[:, None] * ends)
+    bounded = lowest[:, None] + span[:, None] * ends
+    margins = _margins(np.where(errors > 0, errors, np.nan), _equivalent_numbers(weights, 2))
+    unbounded = values[:, None] + margins[:, None] * [-1, 1]
+    return np.where(scores.are_pooled & ~scores.are_percentages, unbounded, bounded)
 
 
 def share_interval(right: "csr_array", asked: "csr_array", lengths: Indices) -> Draws:
@@ -204,6 +214,7 @@ def paired_test(difference: float, draws: Draws, sentences: float) -> Difference
 
 def holm(p: Sequence[float]) -> Draws:
     """Return p-values corrected for their number, by Holm's step-down method."""
-    order, corrected = np.argsort(p), np.empty(len(p))
+    order = np.argsort(p)
+    corrected = np.empty(len(p))
     corrected[order] = np.maximum.accumulate(np.asarray(p)[order] * np.arange(len(p), 0, -1))
     return corrected.clip(max=1)

@@ -97,7 +97,9 @@ class Subspaces:
         self, parameters: Parameters, kept: Indices, device: torch.device
     ) -> Parameters:
         return {
-            name: (values[..., kept] if self.readout.parameters[name].has_rank else values).to(device)
+            name: (values[..., kept] if self.readout.parameters[name].has_rank else values).to(
+                device
+            )
             for name, values in parameters.items()
         }
 
@@ -134,7 +136,7 @@ def _stacked(tensors: list[Tensor]) -> Tensor:
 
 
 class Predictor:
-    """A function from a block's vectors and its sentences' lengths to some objectives' predictions."""
+    """A function from a block's vectors and lengths to the predictions of some objectives."""
 
     def __init__(
         self, probes: Sequence[Probe], objectives: Sequence[str], device: torch.device

@@ -29,7 +29,8 @@ class Scoreboard:
     """Values have a row a probe and a column a sentence. Any axes after those are pooled."""
 
     def __init__(self, split: Split, probes: int) -> None:
-        self._split, self._probes = split, probes
+        self._split = split
+        self._probes = probes
         self._parts: dict[Measure, list[tuple[Indices, Tensor]]] = defaultdict(list)
         self._answers: dict[tuple[str, str], list[Answers]] = defaultdict(list)
 
@@ -52,6 +53,7 @@ class Scoreboard:
     def count(
         self, objective: str, metric: str, block: Block, right: Tensor, asked: Tensor
     ) -> None:
+        """Add the values, or the right answers as ones, at the positions that are `asked`."""
         self.add(objective, metric, block, right.float().where(asked, torch.nan))
 
     def tally(self, objective: str, by: str, answers: Answers) -> None:
@@ -62,17 +64,18 @@ class Scoreboard:
         for row, parts in enumerate(self._parts.values()):
             sentences, values = zip(*parts, strict=True)
             totals[:, :, row][..., np.concatenate(sentences)] = torch.cat(values, 2).cpu().numpy()
-        counted = [_tallies(*key, own) for key, own in sorted(self._answers.items())]
+        counted = [_tallies(*key, parts) for key, parts in sorted(self._answers.items())]
+        count_type = np.uint16 if totals[1].max(initial=0) < 2**16 else np.uint32
         return [
             SentenceScores(
                 list(self._parts),
                 sums.copy(),
-                counts.astype(np.uint16),
+                counts.astype(count_type),
                 self._split.lengths,
-                [tally for tallies, _ in own for tally in tallies],
-                np.concatenate([np.zeros(0, np.int32), *(sentences for _, sentences in own)]),
+                [tally for tallies, _ in found for tally in tallies],
+                np.concatenate([np.zeros(0, np.int32), *(sentences for _, sentences in found)]),
             )
-            for sums, counts, *own in zip(*totals, *counted, strict=True)
+            for sums, counts, *found in zip(*totals, *counted, strict=True)
         ]
 
 
@@ -80,10 +83,10 @@ def _tallies(
     objective: str, by: str, parts: list[Answers]
 ) -> Iterator[tuple[list[Tally], NDArray[np.int32]]]:
     """Yield each probe's counts by gold value and answer, with the sentences that they are from."""
-    sentences = np.concatenate([own.sentences for own in parts]).astype(np.int32)
-    values, rows = np.unique(np.concatenate([own.gold for own in parts]), return_inverse=True)
+    sentences = np.concatenate([part.sentences for part in parts]).astype(np.int32)
+    values, rows = np.unique(np.concatenate([part.gold for part in parts]), return_inverse=True)
     names = parts[0].names
-    for answers in torch.cat([own.predicted for own in parts], 1).cpu().numpy():
+    for answers in torch.cat([part.predicted for part in parts], 1).cpu().numpy():
         cells = rows * len(names) + answers
         found, numbers = np.unique(cells, return_counts=True)
         tallies = [

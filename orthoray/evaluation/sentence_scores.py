@@ -1,6 +1,6 @@
 """Scores sentence by sentence, from which a split's metrics and their intervals are taken."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from orthoray.readouts.metrics import STANDARD_METRICS, scale_of
 from orthoray.support.arrays import Indices
 
-SHORTEST, LONGEST = 5, 50
+SHORTEST = 5
+LONGEST = 50
 """The lengths of the sentences that correlations are taken over, if most of a split has them."""
 SHORTEST_OF_ANY = 3
 """Otherwise every length from this one up counts. Two words have only one distance."""
@@ -42,27 +43,27 @@ def are_correlated(lengths: Indices) -> NDArray[np.bool_]:
     return _have_usual_length(lengths)
 
 
-def first_copies(sentences: Iterable[Sequence[str]]) -> Indices:
-    """Return, for each sentence, the number of the first one that has the same words."""
-    first: dict[tuple[str, ...], int] = {}
-    numbers = [first.setdefault(tuple(words), number) for number, words in enumerate(sentences)]
+def first_copies(sentences: Iterable[Hashable]) -> Indices:
+    """Return, for each sentence, the number of the first one that is equal to it."""
+    first: dict[Hashable, int] = {}
+    numbers = [first.setdefault(sentence, number) for number, sentence in enumerate(sentences)]
     return np.array(numbers, np.int64)
 
 
 class Tally(NamedTuple):
-    """A count of gold edges by "relation" or "edge_length", or of words by "label"."""
+    """A count of gold items that are alike `by` something, such as "relation" or "label"."""
 
     objective: str
     by: str
     gold: str
     predicted: str
-    """The predicted label; of an edge, "found" or "missed"."""
+    """The predicted label. For an edge or a phrase, it is "found" or "missed"."""
     number: int
 
 
 @dataclass(frozen=True, eq=False)
 class SentenceScores:
-    """For each measure and sentence, a sum of values and how many it has; 0 where undefined."""
+    """For each measure and sentence, a sum of values and their number. Both are 0 if undefined."""
 
     measures: list[Measure]
     sums: NDArray[Any]
@@ -72,7 +73,7 @@ class SentenceScores:
     tallied: NDArray[Any] = field(default_factory=lambda: np.zeros(0, np.uint8))
     """The sentence of each edge or word that is counted, tally after tally."""
     copies: Indices | None = None
-    """For each sentence, a number that its repeats have too. None if all sentences differ."""
+    """For each sentence, a number that its repeats have too, or None if all sentences differ."""
 
     def with_copies(self, copies: Indices | None) -> "SentenceScores":
         return replace(self, copies=copies)
@@ -80,8 +81,9 @@ class SentenceScores:
     def only(self, measures: Sequence[Measure]) -> "SentenceScores":
         """Return these measures, without the tallies."""
         rows = [self.measures.index(measure) for measure in measures]
-        sums, counts = self.sums[rows], self.counts[rows]
-        return SentenceScores(list(measures), sums, counts, self.lengths, copies=self.copies)
+        return SentenceScores(
+            list(measures), self.sums[rows], self.counts[rows], self.lengths, copies=self.copies
+        )
 
     @property
     def has_tallied_sentences(self) -> bool:
@@ -139,12 +141,12 @@ class SentenceScores:
             return self
         order = np.argsort(merged, kind="stable")
         starts = np.searchsorted(merged[order], range(len(first)))
-        sums, counts = (
-            np.add.reduceat(values[:, order], starts, axis=1, dtype=float)
-            for values in (self.sums, self.counts)
+        sums = np.add.reduceat(self.sums[:, order], starts, axis=1, dtype=float)
+        counts = np.add.reduceat(self.counts[:, order], starts, axis=1, dtype=float)
+        tallied = merged[self.tallied]
+        return SentenceScores(
+            self.measures, sums, counts, self.lengths[first], self.tallies, tallied
         )
-        lengths, tallied = self.lengths[first], merged[self.tallied]
-        return SentenceScores(self.measures, sums, counts, lengths, self.tallies, tallied)
 
     def distinct_sentences(self) -> Indices:
         """Return how many distinct sentences each measure is defined on."""
@@ -152,6 +154,11 @@ class SentenceScores:
 
     @property
     def are_pooled(self) -> NDArray[np.bool_]:
+        """Which measures pool all targets of the split. The others are correlations."""
+        return np.array([not is_correlation(metric) for _, metric in self.measures], bool)[:, None]
+
+    @property
+    def are_percentages(self) -> NDArray[np.bool_]:
         return np.array([metric in ACCURACIES for _, metric in self.measures], bool)[:, None]
 
     def within_lengths(self, values: NDArray[Any]) -> NDArray[np.float64]:
@@ -165,24 +172,24 @@ class SentenceScores:
         A correlation is averaged over the sentences of each length, and then over the lengths.
         """
         weights = np.where(self.are_pooled, 1, 1 / np.maximum(self.within_lengths(self.counts), 1))
-        return self.sums * weights * np.where(self.are_pooled, 100, 1), self.counts * weights
+        return self.sums * weights * np.where(self.are_percentages, 100, 1), self.counts * weights
 
     def values(self) -> dict[Measure, float]:
         """Return each metric that is defined."""
-        totals = zip(self.measures, *(own.sum(1).tolist() for own in self.terms()), strict=True)
+        totals = zip(self.measures, *(terms.sum(1).tolist() for terms in self.terms()), strict=True)
         return {measure: total / count for measure, total, count in totals if count}
 
 
 def over_seeds(seeds: Sequence[SentenceScores]) -> SentenceScores:
     """Return the seeds' values pooled by sentence. A measure may be absent from some."""
-    measures = list(dict.fromkeys(measure for own in seeds for measure in own.measures))
+    measures = list(dict.fromkeys(measure for seed in seeds for measure in seed.measures))
     shape = len(measures), len(seeds[0].lengths)
     sums, counts = np.zeros((2, *shape), np.float32)
-    for own in seeds:
-        rows = [measures.index(measure) for measure in own.measures]
-        sums[rows] += own.sums
-        counts[rows] += own.counts
-    tallies = [tally for own in seeds for tally in own.tallies]
-    tallied = np.concatenate([own.tallied for own in seeds])
+    for seed in seeds:
+        rows = [measures.index(measure) for measure in seed.measures]
+        sums[rows] += seed.sums
+        counts[rows] += seed.counts
+    tallies = [tally for seed in seeds for tally in seed.tallies]
+    tallied = np.concatenate([seed.tallied for seed in seeds])
     first = seeds[0]
     return SentenceScores(measures, sums, counts, first.lengths, tallies, tallied, first.copies)

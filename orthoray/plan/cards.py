@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orthoray.embeddings.source import WEIGHTS_SHARE
-from orthoray.support.documents import json_text, read_json
+from orthoray.storage.documents import DocumentKind
 from orthoray.support.files import cache_root
 from orthoray.support.ownership import guarded_cache
 
-_FORMAT = 1
+_MEASURED_CARD = DocumentKind()
 
 
 class Card(NamedTuple):
@@ -42,12 +42,12 @@ def _path() -> Path:
 
 
 def save_card(card: Card) -> None:
-    text = json_text({"format": _FORMAT, "card": card._asdict()})
+    text = _MEASURED_CARD.text({"card": card._asdict()})
     guarded_cache().write(_path(), text, lambda _: _measured_card() is not None)
 
 
 def _measured_card() -> Card | None:
-    stored = read_json(_path(), _FORMAT, {"card": Card})
+    stored = _MEASURED_CARD.read(_path(), {"card": Card})
     return Card(**stored["card"]) if stored else None
 
 

@@ -5,7 +5,8 @@ The formulas follow what `make bench ARGS=counted` counts, and tests hold them t
 
 from typing import NamedTuple
 
-from orthoray.embeddings.model import CachedModel
+from orthoray.embeddings.passes import forward_passes
+from orthoray.embeddings.source import ExtractingSource
 from orthoray.plan.cards import Card, cards_needed
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.stacking import stacks
@@ -16,7 +17,7 @@ from orthoray.support.errors import InputError
 
 _START_UP = 30
 _EAGER_STEP = 1e-3
-"""Assumed, for the `paper` solver, whose steps wait for the host."""
+"""The seconds that a step of the `paper` solver is assumed to take. It waits for the host."""
 
 
 class GpuEstimate(NamedTuple):
@@ -37,21 +38,24 @@ def gpu_estimate(costs: CostEstimate, card: Card) -> GpuEstimate | None:
     for trial, target in (transfer for work in costs.work for transfer in work.transfers):
         width = trial.data.source.shape.width
         seconds += card.seconds(*scoring_work([trial.settings], width, target.words("test")))
-    seconds += sum(shard.flops / _rate(shard.entry.model, card) for shard in costs.shards)
+    for forward in forward_passes(costs.shards):
+        seconds += forward.flops / _rate(forward.shards[0].model, card)
     seconds += (costs.cache_bytes + sum(model.bytes for model in costs.models)) / DISK_RATE
     cards = max((cards_needed(model.bytes, card.bytes) for model in costs.models), default=1)
     return GpuEstimate(len(found), seconds + _START_UP if costs.work else 0, cards)
 
 
-def _rate(model: CachedModel, card: Card) -> float:
-    """A model that is spread over several cards uses one at a time, so it is no quicker."""
+def _rate(model: ExtractingSource, card: Card) -> float:
+    """Return the operations a second. A model on several cards uses one at a time."""
     return card.single_flops if model.options.dtype == "float32" else card.half_flops
 
 
 def stack_seconds(stack: Stack, card: Card) -> float:
     """Return the time that a stack takes to train and to be scored."""
-    first, data = stack[0], stack[0].data
-    trials, width = [trial.settings for trial in stack], data.source.shape.width
+    first = stack[0]
+    data = first.data
+    trials = [trial.settings for trial in stack]
+    width = data.source.shape.width
     if first.settings.solver == "paper":
         steps = PAPER_EPOCHS * len(first.settings.objectives) * len(data.train_lengths) / 12
         return steps * _EAGER_STEP + trial_flops(first) / card.single_flops

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orthoray.probes.packing import ROW
-from orthoray.probes.recipe import Shape, columns
+from orthoray.probes.recipe import StackShape, columns
 from orthoray.probes.settings import Settings
 
 _FILLED = 0.95
@@ -20,19 +20,20 @@ class Work(NamedTuple):
     bytes: float
 
 
-def step_work(settings: Settings, shape: Shape, width: int, trials: int) -> Work:
+def step_work(settings: Settings, shape: StackShape, width: int, trials: int) -> Work:
     """Return the work of one training step of so many `fast` trials."""
-    rank, distances = columns(settings, width), settings.pairwise
+    rank = columns(settings, width)
+    distances = settings.pairwise
     of_words = len(settings.targets) - distances
     words = shape.words / shape.recipe.batches(shape.sentences)
     words *= 0.85 if distances else 1  # Short sentences are drawn more often.
     words = ROW * math.ceil(words / (_FILLED * ROW))
-    rotates = settings.kind != "scaling"
-    kernels = 15 + {"scaling": 0, "orthogonal": 18}.get(settings.kind, 11)
+    rotates = settings.map != "scaling"
+    kernels = 15 + {"scaling": 0, "linear": 11, "orthogonal": 18}[settings.map]
     kernels += 29 * bool(distances) + 16 * bool(of_words)
     kernels += 30 * len(settings.labelled) + 16 * (len(settings.objectives) > 1)
     kernels += 20 * ROW * distances * (settings.norm != "l2")
-    of_rotation = {"scaling": 0, "orthogonal": 112}.get(settings.kind, 72) * width * rank
+    of_rotation = {"scaling": 0, "linear": 72, "orthogonal": 112}[settings.map] * width * rank
     of_readouts = 12 * bool(distances) + 50 * distances + 36 * bool(of_words)
     of_readouts *= 1 if settings.norm == "l2" or not distances else ROW
     of_batch = words * (8 * width + (24 * rotates + of_readouts) * rank + 110 * ROW * distances)

@@ -6,17 +6,19 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from orthoray.datasets.dataset import TrainingSet
+from orthoray.embeddings.passes import forward_passes
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.trials import Trial
-from orthoray.probes.recipe import ADAPTING, LEADING_AXES, WIDEST_EXACT, Shape, columns
+from orthoray.probes.recipe import ADAPTING, LEADING_AXES, WIDEST_EXACT, StackShape, columns
 
-_SURVIVING, _SURVIVING_SHRINKAGE = 0.8, 0.5
-"""The share of its columns that a `fast` probe has, on average over its training."""
+_SURVIVING = 0.8
+_SURVIVING_SHRINKAGE = 0.5
+"""The share of its columns that a `fast` probe has on average, without and with shrinkage."""
 PAPER_EPOCHS = 20
-"""What dep_distance takes on EWT; the protocol has no fixed number."""
+"""The epochs that dep_distance takes on EWT. The protocol has no fixed number."""
 _START_UP = 20
 DISK_RATE = 1e9
-"""Bytes a second, assumed."""
+"""The bytes that a disk is assumed to read in a second."""
 
 
 def scoring_flops(trial: Trial, words: int) -> float:
@@ -30,11 +32,14 @@ def _transfer_flops(costs: CostEstimate) -> list[float]:
 
 def trial_flops(trial: Trial) -> float:
     """Return a trial's work, with all else counted as the matrix product of equal time."""
-    dataset, settings = trial.data, trial.settings
-    sentences, words = len(dataset.train_lengths), dataset.words("train")
-    width, objectives = dataset.source.shape.width, len(settings.objectives)
+    dataset = trial.data
+    settings = trial.settings
+    sentences = len(dataset.train_lengths)
+    words = dataset.words("train")
+    width = dataset.source.shape.width
+    objectives = len(settings.objectives)
     rank = columns(settings, width)
-    projection = 0 if settings.kind == "scaling" else 4 * width * rank
+    projection = 0 if settings.map == "scaling" else 4 * width * rank
     pairwise = 400 if settings.norm == "l2" else 10_000
     losses = rank * (pairwise * settings.pairwise + 100 * (objectives - settings.pairwise))
     scoring = scoring_flops(trial, dataset.words("dev", "test"))
@@ -51,7 +56,7 @@ def trial_flops(trial: Trial) -> float:
     return shape.recipe.steps(shape.sentences) * step * surviving + scoring
 
 
-def training_shape(trial: Trial) -> Shape:
+def training_shape(trial: Trial) -> StackShape:
     """Return the shape of a `fast` trial, on its training split or on what it adapts to."""
     shape = trial.data.shape(trial.settings)
     if trial.adaptation is None:
@@ -63,7 +68,8 @@ def training_shape(trial: Trial) -> Shape:
 
 def _axes_flops(data: TrainingSet) -> float:
     """Return the work of finding a layer's principal axes and turning its words to them."""
-    width, words = data.source.shape.width, data.words("train")
+    width = data.source.shape.width
+    words = data.words("train")
     found = width if width <= WIDEST_EXACT else LEADING_AXES
     decomposition = 30 * found**3
     if found == width:
@@ -76,10 +82,10 @@ def job_seconds(costs: CostEstimate) -> float:
     """Return the time on this machine's CPU, from its measured rate of matrix products."""
     if not costs.work:
         return 0
-    shards, workers = [shard.flops for shard in costs.shards], costs.workers
+    passes = [forward.flops for forward in forward_passes(costs.shards)]
     trials = [*map(trial_flops, costs.trials), *_transfer_flops(costs)]
     axes = [_axes_flops(work.data) for work in costs.work if work.needs_own_vectors]
-    flops = sum(max([sum(tasks) / workers, *tasks]) for tasks in (shards, axes, trials))
+    flops = sum(max([sum(tasks) / costs.workers, *tasks]) for tasks in (passes, axes, trials))
     reading = sum(model.bytes for model in costs.models) / DISK_RATE
     return _START_UP + reading + flops / (0.75 * _product_rate() * costs.execution.threads)
 

@@ -45,6 +45,8 @@ class Split:
     """Where several treebanks follow one another, each one's number of sentences."""
     trees: Mapping[str, GoldTrees] = field(default_factory=dict)
     """The gold trees of each structure that is a tree."""
+    is_tallied: bool = False
+    """Whether scores are also counted by relation, by length and by label."""
 
     def __post_init__(self) -> None:  # TRANSITION
         if self.heads is not None and not self.trees:
@@ -53,6 +55,8 @@ class Split:
         if self.heads is None and "dep" in self.trees:
             object.__setattr__(self, "heads", self.trees["dep"].heads)
             object.__setattr__(self, "relations", self.trees["dep"].names)
+        if self.relations is not None:
+            object.__setattr__(self, "is_tallied", True)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -122,12 +126,16 @@ class Split:
         return Split(
             self.vectors[words if self.rows is None else self.rows[words]],
             self.lengths[sentences],
-            {name: values[pairs if readout_of(name).pairwise else words] for name, values in self.gold.items()},
+            {
+                name: values[pairs if readout_of(name).pairwise else words]
+                for name, values in self.gold.items()
+            },
             punctuation=None if self.punctuation is None else self.punctuation[words],
             labels=self.labels,
             heads=None if self.heads is None else self.heads[words],
             relations=None if self.relations is None else self.relations[words],
             trees={name: trees.of_words(words) for name, trees in self.trees.items()},
+            is_tallied=self.is_tallied,
         )
 
     def labels_in_use(self, objective: str) -> list[str]:

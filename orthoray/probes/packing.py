@@ -11,7 +11,7 @@ from orthoray.support.arrays import Indices, spans
 ROW = 64
 """The usual number of slots in a row. A longer sentence is dealt at random into parts that fit."""
 PASSES = 4
-"""So many passes over the data are packed apart, so that a sentence has other neighbours in each."""
+"""So many passes over the data are packed apart, to give a sentence other neighbours in each."""
 _ALIGNED = 8
 
 

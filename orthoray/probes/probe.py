@@ -294,8 +294,8 @@ def require_plugins(probe: Probe, objectives: Sequence[str] | None = None) -> No
         if registry.describe(name).differs_from(stored):
             raise InputError(
                 f"the readout {name!r} has other code than when this probe was trained, so its "
-                f"predictions would mean nothing; use that version of {stored.plugin!r}, or run the "
-                "job again"
+                f"predictions would mean nothing; use that version of {stored.plugin!r}, or run "
+                "the job again"
             )
 
 

@@ -11,8 +11,10 @@ from orthoray.probes.settings import Settings
 from orthoray.readouts.readout import Readout
 from orthoray.support.arrays import Indices, sentence_sums
 
-WIDEST_EXACT, LEADING_AXES = 1024, 512
-"""Up to the first width a layer gets all its principal axes; a wider one gets so many."""
+WIDEST_EXACT = 1024
+"""Up to this width, all of a layer's principal axes are found."""
+LEADING_AXES = 512
+"""A wider layer gets only so many."""
 _LEAST_BATCH = 12
 _STEPS_A_ROTATION = 150
 _PLENTY = 100_000

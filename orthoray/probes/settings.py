@@ -197,6 +197,9 @@ class Origin(TypedDict, total=False):
     """The language that the model was told for each treebank, if the job gave them by treebank."""
     model_digest: str
     """A name for the model's weights, configuration and tokenizer, whatever files hold them."""
+    base_revision: str
+    train_sentences: int
+    """The size of the sample of the training split, if the probe saw only a sample."""
     site: str
     pooling: str
     spacing: str

@@ -48,7 +48,7 @@ def _keep_unit_columns(
 ) -> None:
     along = (gradient * weights).sum(1, keepdim=True)
     descend(gradient.addcmul_(weights, along, value=-1))
-    weights.mul_(weights.square().sum(1, keepdim=True).rsqrt_())
+    weights.mul_(weights.square().sum(1, keepdim=True).clamp_(min=1e-30).rsqrt_())
 
 
 def _gradients(inputs: RowInputs) -> Iterator[Gradients]:

@@ -100,6 +100,10 @@ POLAR = replace(
     parameters={"directions": Parameter(("labels", "rank"), update=_track)},
     takes_norm=False,
     internals=replace(
-        distance.DISTANCE.internals, extends=distance.DISTANCE.name, gradients=_gradients, edge_scores=_cosines, columns=128
+        distance.DISTANCE.internals,
+        extends=distance.DISTANCE.name,
+        gradients=_gradients,
+        edge_scores=_cosines,
+        columns=128,
     ),
 )

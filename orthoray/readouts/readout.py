@@ -86,7 +86,7 @@ class Internals:
     edge_scores: Callable[..., Tensor] | None = None
     """How well each label fits each edge of a tree, if the readout reads labels from edges too."""
     extends: str = ""
-    """For a readout that a job asks for by `kind`, the readout that its objective is named after."""
+    """For a readout that a job asks for by `kind`, the one that its objective is named after."""
     shrinkage: float = 0.0
     """How much is added to λ_S on a small treebank."""
     sparsity: float = 0.0

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from orthoray.readouts.depth import DEPTH
 from orthoray.readouts.description import ReadoutDescription
 from orthoray.readouts.distance import DISTANCE
+from orthoray.readouts.head import HEAD
 from orthoray.readouts.label import LABEL
 from orthoray.readouts.metrics import STANDARD_METRICS, MetricDescription
 from orthoray.readouts.polar import POLAR
@@ -20,7 +21,7 @@ from orthoray.readouts.readout import Readout
 from orthoray.support.code_digest import code_digest, plugin_modules
 from orthoray.support.errors import InputError, unknown
 
-_BUILT_IN = {readout.name: readout for readout in (DEPTH, LABEL, DISTANCE)}
+_BUILT_IN = {readout.name: readout for readout in (DEPTH, LABEL, DISTANCE, HEAD)}
 """A joint probe adds its objectives' gradients up in this order, and then its plugins' by name."""
 
 READOUT_OF_KIND = {"polar": POLAR}

@@ -1,7 +1,7 @@
 """The formats of a saved probe.
 
 Format 1 has a rotation and scaling vectors. Format 2 may also have labels, or several rotations.
-Format 3 names the plugins that its readouts come from, and stores each readout's parameters by name.
+Format 3 names the plugins that its readouts come from, and stores their parameters by name.
 """
 
 from collections.abc import Mapping

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, count
 from pathlib import Path
@@ -29,6 +29,7 @@ from orthoray.probes.data import shared_tensor
 from orthoray.probes.probe import Probe
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import PrincipalAxes, principal_axes
+from orthoray.readouts.registry import PackedReadout, pack_plugins, receive_plugins
 from orthoray.support.devices import why_unusable
 from orthoray.sweep.file_server import copy_files
 from orthoray.sweep.stacks import (
@@ -49,9 +50,14 @@ Arrays = dict[str, Vectors]
 class Setup:
     threads: int
     require_cuda: bool
+    readouts: dict[str, PackedReadout] = field(
+        default_factory=pack_plugins, compare=False, repr=False
+    )
+    """The driver's plugins. A worker never runs their files, which its machine may not have."""
 
     def devices(self) -> list[torch.device]:
-        """Limit the worker's threads, and return its GPUs; or the CPU, if it has none to use."""
+        """Prepare the worker, and return its GPUs, or the CPU if it has none to use."""
+        receive_plugins(self.readouts)
         _limit_threads(self.threads)
         gpus, obstacle = granted_gpus()
         if self.require_cuda and not gpus:
@@ -63,7 +69,7 @@ class Setup:
 
 
 def granted_gpus() -> tuple[list[torch.device], str | None]:
-    """Return the GPUs that Ray has granted to this worker; or none, and why they are unusable."""
+    """Return the GPUs that Ray has granted to this worker, or none and why they are unusable."""
     return _tried(tuple(map(str, ray.get_gpu_ids())))
 
 
@@ -108,7 +114,9 @@ def resident_model(key: Hashable, load: Callable[[], T]) -> T:
 
 
 def _on_device(device: torch.device, corpus: Corpus, vectors: Arrays) -> TrialData:
-    splits = {name: corpus.split(name, shared_tensor(own, device)) for name, own in vectors.items()}
+    splits = {
+        name: corpus.split(name, shared_tensor(part, device)) for name, part in vectors.items()
+    }
     return TrialData(splits, None, corpus.controls, corpus.examples)
 
 
@@ -172,14 +180,17 @@ def adapt_task(
 
     `layer` is the one that they were trained on.
     """
-    device, trials = setup.apply(), [probe.settings for probe in starts]
+    device = setup.apply()
+    trials = [probe.settings for probe in starts]
     axes = trial_data(device, *layer).axes
     assert axes is not None
     data = _on_device(device, corpus, vectors)
     order = np.random.default_rng([trials[0].seed, 3]).permutation(len(data.splits["train"]))
     train = data.splits["train"].of_sentences(order[:sentences])
-    splits, axes = data.splits | {"train": train}, axes.with_words(train.vectors)
-    adapting = TrialData(splits, axes, frozenset(), [], dict(enumerate(starts)))
+    splits = data.splits | {"train": train}
+    adapting = TrialData(
+        splits, axes.with_words(train.vectors), frozenset(), [], dict(enumerate(starts))
+    )
     return _outcomes([trials], adapting, watched=False)
 
 
@@ -188,12 +199,13 @@ def transfer_task(
 ) -> list[Evaluated]:
     data = _on_device(setup.apply(), corpus, {"test": vectors["test"]})
     parts = even_parts(probes, len(probes) if data.splits["test"].vectors.is_cuda else 1)
-    return [own for together in parts for own in evaluate(together, data.splits, UNSEEN)]
+    return [found for together in parts for found in evaluate(together, data.splits, UNSEEN)]
 
 
 def pairs_task(setup: Setup, pairs: list[list[Probe]], *layer: Any) -> list[BySplit]:
     """Return the UAS of each distance probe with its depth probe."""
-    data, scores = trial_data(setup.apply(), *layer), []
+    data = trial_data(setup.apply(), *layer)
+    scores = []
     for together in even_parts(pairs, 1 if data.device.type == "cpu" else len(pairs)):
         distances, depths = zip(*together, strict=True)
         found = {s: separate_uas(depths, distances, data.splits[s]) for s in ("dev", "test")}

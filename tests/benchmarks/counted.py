@@ -56,7 +56,7 @@ def count_stack(trials, data):
     recipes = [fitted_recipe(t, train.used_words(t.targets), train.lengths, width) for t in trials]
     stack = StackedProbes(trials, recipes, train, None if first.kind == "scaling" else data.axes)
     probes = [
-        Probe(trial, None if stack.v is None else stack.bases[index], stack.d.values[index] + 1)
+        Probe(trial, None if stack.v is None else stack.v.values[index], stack.d.values[index] + 1)
         for index, trial in enumerate(trials)
     ]
     steps = Count().add(count_step(stack), stack.steps)

@@ -103,7 +103,7 @@ def repeated(scores, order):
 
 def test_repeats_leave_the_interval_alone():
     once, order = few_sentences(40, np.random.default_rng(0)), np.tile(range(40), 20)
-    often = repeated(once, order).with_copies(first_copies([str(number)] for number in order))
+    often = repeated(once, order).with_copies(first_copies(order))
     assert intervals(often) == pytest.approx(intervals(once))
     assert often.distinct_sentences().tolist() == [40] * 3
 

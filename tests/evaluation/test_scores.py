@@ -174,7 +174,7 @@ def test_attachment_scores_leave_out_punctuation():
     """A chain 0-1-2-3-4 whose last word is punctuation, predicted with 2 and 3 swapped."""
     split = random_split([5], width=1)
     split.vectors[:, 0] = torch.tensor([0.0, 1, 3, 2, 0.1])
-    split.punctuation[:], split.heads[:] = [False] * 4 + [True], range(-1, 4)
+    split.punctuation[:], split.trees["dep"].heads[:] = [False] * 4 + [True], range(-1, 4)
     split.gold["dep_depth"][:] = torch.arange(5)
     split.gold["dep_distance"][:] = (torch.arange(5) - torch.arange(5)[:, None]).abs().flatten()
     probe = Probe(Settings(objectives=BOTH), torch.ones(1, 1), torch.ones(2, 1))

@@ -49,10 +49,10 @@ def paper_step_on(device, options):
 def test_a_stacks_step_makes_no_tensor_elsewhere_and_never_waits_for_the_device(options, rank):
     """A meta tensor refuses to meet a CPU tensor, and has no value for the host to read."""
     stack = moved(stack_of(varied(options), rank=rank), "meta")
-    held = stack.d.values, stack.bases, stack.summed_loss
+    held = stack.d.values, stack.v and stack.v.values, stack.summed_loss
     stack.step()
     assert stack.summed_loss.is_meta
-    now = stack.d.values, stack.bases, stack.summed_loss
+    now = stack.d.values, stack.v and stack.v.values, stack.summed_loss
     assert all(a is b for a, b in zip(held, now, strict=True)), "a graph needs writes in place"
 
 

@@ -1,5 +1,7 @@
 """Planted labels and directions, with shuffled ones as the control, and the gradients' twins."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,14 +9,14 @@ from torch.nn.functional import cross_entropy, normalize
 
 import orthoray
 from orthoray.probes.packing import ROW
-from orthoray.probes.readouts import polar, stack_gradients
-from orthoray.probes.recipe import Recipe
-from orthoray.probes.rows import Rows
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import principal_axes
+from orthoray.probes.solvers.gradients import gradients
 from orthoray.probes.solvers.start import trained_weights
+from orthoray.readouts import polar
+from orthoray.readouts.readout import Internals
 from tests.planted import embed, random_tree
-from tests.stacks import as_wanted_by, two_structures
+from tests.stacks import as_wanted_by, batch_inputs, two_structures
 
 NAMES, TRAIN = np.array(["nsubj", "obj", "det", "amod", "case", "obl", "mark", "root"]), 900
 
@@ -90,29 +92,28 @@ def test_a_polar_probe_finds_directions():
     assert fitted(vectors, heads, shuffled(labels), kind="polar")[1]["dep_distance"]["las"] < 25
 
 
-def batch_and_parameters(edges):
-    split = as_wanted_by(
-        Settings(objectives=("dep_label",)), two_structures([3, 9, 20, 70, 1, 12], 6)
-    )
+def three_rows(settings, parameters):
+    """A batch whose z and d autograd follows."""
+    split = as_wanted_by(settings, two_structures([3, 9, 20, 70, 1, 12], 6))
     split.gold["dep_label"][::11] = torch.nan
-    names = ["dep_label", "dep_distance"][: 1 + edges]
-    rows = Rows(split, names, Recipe(6), edges=edges)
-    batch = rows.batch(torch.tensor([[0, 1, 2]]), torch.tensor([rows.numbers(names)]), depths=0)
     torch.manual_seed(0)
-    return (
-        split,
-        batch,
-        split.vectors[batch.words].requires_grad_(),
-        torch.rand(1, 1, 6).requires_grad_(),
+    d = torch.rand(1, 1, 6).requires_grad_()
+    _, batch, [(readout, inputs)] = batch_inputs(
+        split, settings, torch.clone, d, [0, 1, 2], [parameters]
     )
+    z = inputs.z.flatten(1, 2).requires_grad_()
+    return split, batch, readout, inputs, z, d
 
 
 def test_the_polar_loss_equals_its_literal_twin():
-    split, batch, z, d = batch_and_parameters(edges=True)
+    settings = Settings(objectives=("dep_distance",), kind="polar")
+    split, batch, _, inputs, z, d = three_rows(settings, {"directions": torch.zeros(1, 5, 6)})
     words, slots = batch.words[0], torch.arange(3 * ROW)
-    heads = (batch.heads[0] + ROW * torch.arange(3)[:, None]).flatten()
+    heads = (batch.edges.heads[0] + ROW * torch.arange(3)[:, None]).flatten()
     edges = (heads != slots) & ~split.gold["dep_label"][words].isnan()
-    gold_heads = torch.from_numpy(np.repeat(split.word_starts, split.lengths) + split.heads)
+    gold_heads = torch.from_numpy(
+        np.repeat(split.word_starts, split.lengths) + split.trees["dep"].heads
+    )
     assert edges.sum() > 60
     assert torch.equal(words[heads][edges], gold_heads[words][edges])
 
@@ -120,22 +121,25 @@ def test_the_polar_loss_equals_its_literal_twin():
     u = normalize(y[heads] - y, dim=1)[edges]
     literal = 10 * (u @ u.T - (labels[:, None] == labels).float()).square().mean()
     with torch.no_grad():
-        found, sums = polar.stack_gradients(z, d, batch, labels=5)
+        found = polar.angular_gradients(inputs)
     expected = literal[None], *torch.autograd.grad(literal, (z, d))
     torch.testing.assert_close(found[:3], expected, rtol=1e-3, atol=1e-5)
-    torch.testing.assert_close(sums[0, 1], u[labels == 1].sum(0))
+    torch.testing.assert_close(found.parameters[0]["directions"][0, 1], u[labels == 1].sum(0))
 
 
 def test_the_label_gradients_equal_autograds():
-    _, batch, z, d = batch_and_parameters(edges=False)
-    w, bias = torch.randn(1, 5, 6, requires_grad=True), torch.randn(1, 5, 1, requires_grad=True)
-    [targets] = batch.labels
-    losses = cross_entropy(w @ (z * d).mT + bias, targets.gold.long(), reduction="none")
-    literal = (losses * targets.weights).sum()
-    with torch.no_grad():
-        found = stack_gradients(z, d, batch, classifiers=[(w, bias)])
+    w, bias = torch.randn(1, 5, 6, requires_grad=True), torch.randn(1, 5, requires_grad=True)
+    settings = Settings(objectives=("dep_label",))
+    *_, readout, inputs, z, d = three_rows(settings, {"weights": w, "biases": bias})
+    gold, weights = inputs.targets.viewed(lambda tensor: tensor.flatten(1))
+    losses = cross_entropy(w @ (z * d).mT + bias[..., None], gold.long(), reduction="none")
+    literal = (losses * weights).sum()
     expected = literal[None], *torch.autograd.grad(literal, (z, d, w, bias))
-    torch.testing.assert_close((*found[:3], *found.classifiers), expected)
+    by_autograd = replace(readout, internals=Internals())
+    for way in (readout, by_autograd):
+        with torch.no_grad():
+            [found] = gradients(way, inputs)
+        torch.testing.assert_close((*found[:3], *found.parameters[0].values()), expected)
 
 
 @pytest.mark.parametrize(
@@ -144,16 +148,21 @@ def test_the_label_gradients_equal_autograds():
 def test_labelled_probes_of_different_ranks_start_one_stack_with_their_own_weights(options):
     torch.manual_seed(0)
     settings, axes = Settings(**options), principal_axes(two_structures().vectors)
+    [(objective, readout)] = settings.readouts.items()
+    drawn = {
+        rank: {
+            name: torch.randn(parameter.sized({"labels": 5, "rank": rank}))
+            for name, parameter in readout.parameters.items()
+        }
+        for rank in (6, 9)
+    }
     probes = [
         orthoray.Probe(
-            settings,
-            torch.eye(48, rank),
-            torch.ones(1, rank),
-            classifiers=[torch.randn(5, rank + 1)],
+            settings, torch.eye(48, rank), torch.ones(1, rank), parameters={objective: values}
         )
-        for rank in (6, 9)
+        for rank, values in drawn.items()
     ]
-    *_, [stacked] = trained_weights(probes, [settings.objectives] * 2, axes)
-    assert stacked.shape == (2, 5, 10)
-    for probe, found, rank in zip(probes, stacked, (6, 9), strict=True):
-        assert torch.equal(found[:, [*range(rank), -1]], probe.classifiers[0])
+    *_, [stacked] = trained_weights(probes, axes)
+    for number, values in enumerate(drawn.values()):
+        for name, tensor in values.items():
+            assert torch.equal(stacked[name][number][..., : tensor.shape[-1]], tensor)

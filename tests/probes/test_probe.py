@@ -9,6 +9,7 @@ import torch
 import orthoray
 from orthoray import InputError, Probe
 from orthoray.probes.settings import Settings
+from orthoray.probes.solvers.training import linear_probe
 from tests.planted import plant
 
 JOINT = Settings(objectives=("dep_depth", "dep_distance"))
@@ -30,7 +31,7 @@ def test_predictions_are_the_papers_equations(probe):
 
 def test_a_linear_map_and_its_decomposition_agree():
     matrix, h = torch.randn(8, 5), torch.randn(4, 8)
-    probe = Probe.from_matrix(Settings(objectives=("depth",), kind="linear"), matrix)
+    probe = linear_probe(Settings(objectives=("depth",), kind="linear"), matrix, torch.ones(5))
     torch.testing.assert_close(probe.depths(h), (h @ matrix).square().sum(-1))
 
 
@@ -49,7 +50,7 @@ def test_damaged_and_newer_probes_are_refused(probe, tmp_path):
     (tmp_path / "probe.safetensors").write_bytes(b"cut")
     with pytest.raises(InputError, match="is damaged"):
         Probe.load(tmp_path)
-    (tmp_path / "probe.json").write_text(json.dumps({"format": 3}))
+    (tmp_path / "probe.json").write_text(json.dumps({"format": 4}))
     with pytest.raises(InputError, match="upgrade orthoray"):
         Probe.load(tmp_path)
 

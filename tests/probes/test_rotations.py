@@ -10,7 +10,7 @@ import orthoray
 from orthoray.evaluation.scores import score
 from orthoray.probes.data import Split
 from orthoray.probes.recipe import Recipe
-from orthoray.probes.rows import Rows
+from orthoray.probes.rows import PackedRows
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import principal_axes
 from orthoray.probes.solvers.fitting import Training, fit_one
@@ -85,7 +85,7 @@ def test_under_one_planted_rotation_zero_shot_is_near_in_language_and_else_adapt
 @pytest.mark.parametrize("rotations", [(), (0, 1, 2), (0, 1, 0)])
 def test_treebanks_weigh_alike_whatever_their_size(rotations):
     split = replace(random_split([5] * 40 + [30] * 200 + [9] * 15), sizes=[40, 200, 15])
-    rows = Rows(split, ["dep_depth"], Recipe(8), rotations)
+    rows = PackedRows(split, ["dep_depth"], Recipe(8), rotations)
     order = torch.from_numpy(rows.order(1200, np.random.default_rng(0)))
     batch = rows.batch(order, torch.zeros(1200, 1, dtype=int), depths=1)
     treebank = torch.bucketize(batch.words.flatten(), torch.tensor([200, 6200]), right=True)

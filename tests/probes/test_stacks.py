@@ -68,7 +68,7 @@ def test_removing_dead_columns_and_other_trials_changes_no_result(rank):
         found.step()
     pruned.keep_trials([0, 2])
     pruned.prune(multiple_of=4)
-    assert pruned.bases.shape == (2, 48, rank - 8)
+    assert pruned.v.values.shape == (2, 48, rank - 8)
     for _ in range(4):
         whole.step()
         pruned.step()

@@ -7,23 +7,21 @@ import numpy as np
 import pytest
 import torch
 
-from orthoray.probes import geometry
-from orthoray.probes.data import Batch
-from orthoray.probes.readouts import equations_of, stack_gradients
-from orthoray.probes.recipe import Recipe
-from orthoray.probes.rows import Rows
+from orthoray.probes.blocks import blocks
+from orthoray.probes.probe import Probe
 from orthoray.probes.settings import Settings
-from orthoray.probes.solvers import paper
 from orthoray.probes.solvers.fitting import fit_one
+from orthoray.probes.solvers.gradients import gradients
 from orthoray.probes.solvers.manifold import newton_schulz_, qr_, tangent
-from orthoray.probes.solvers.paper import PaperSolver, orthogonality
-from orthoray.probes.solvers.parameters import Pace, Parameter
-from orthoray.probes.solvers.training import split_losses
+from orthoray.probes.solvers.paper import PaperSolver, batch_gradients, orthogonality
+from orthoray.probes.solvers.parameters import Pace, Trained
+from orthoray.probes.solvers.training import SplitLoss, StackWeights
+from orthoray.readouts import distance
 from orthoray.support.arrays import sentence_sums
 from orthoray.support.products import gram, product
 from tests import literal
 from tests.planted import random_split
-from tests.stacks import two_structures
+from tests.stacks import batch_inputs, on_all_rows, two_structures
 
 LENGTHS = [3, 1, 9, 20, 5, 2, 17, 8, 12, 4, 6, 7, 5]
 BOTH = ("dep_depth", "dep_distance")
@@ -33,41 +31,30 @@ def normal(*shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(0))
 
 
-each_norm = pytest.mark.parametrize("p", [1, 2, 3, torch.inf])
+each_norm = pytest.mark.parametrize("norm", ["l1", "l2", "l3", "linf"])
 each_mask = pytest.mark.parametrize("masked", [0, 0.4])
 
 
 @each_norm
 @each_mask
 @pytest.mark.parametrize("name", BOTH)
-def test_loss_and_gradients(name, p, masked, monkeypatch):
-    monkeypatch.setattr(geometry, "_CHUNK", 200)
+def test_loss_and_gradients(name, norm, masked, monkeypatch):
+    monkeypatch.setattr(distance, "_CHUNK", 200)
+    monkeypatch.setattr("orthoray.probes.blocks._MOST_PADDING", {"cpu": 100})
+    settings = Settings(objectives=(name,), norm=norm)
     split, numbers = random_split(LENGTHS, masked=masked), np.array([6, 0, 1, 3, 8, 2])
     v, d = (0.3 * normal(6, 4)).requires_grad_(), normal(4).requires_grad_()
-    expected = literal.data_loss(v, d, split, numbers, name, p)
+    expected = literal.data_loss(v, d, split, numbers, name, settings.p)
     dv, dd = torch.autograd.grad(expected, [v, d])
 
-    batch = Batch(split, numbers)
-    z, d = batch.vectors @ v.detach(), d.detach()
-    found = equations_of(name).batch_gradients(z, d, batch, name, p)
-    torch.testing.assert_close(
-        [equations_of(name).batch_loss(z * d, batch, name, p), found.loss], [expected] * 2
-    )
-    torch.testing.assert_close(
-        [batch.vectors.T @ found.words, found.scales], [dv, dd], atol=1e-4, rtol=1e-4
-    )
-
-
-def on_all_rows(split, objectives, v, d, p=2, weigh=None):
-    """A stack of one, on a batch of every packed row: (loss, dV, dd), scaled to a usual batch's."""
-    rows = Rows(split, objectives, Recipe(4))
-    every = torch.arange(len(rows._slots))
-    depths = sum(name.endswith("depth") for name in objectives)
-    batch = rows.batch(every[None], torch.tensor([rows.numbers(objectives)]), depths)
-    x = split.vectors[batch.words]
-    found = stack_gradients(x @ v, d[None], batch, p, weigh)
-    parts = found.loss, x.mT @ found.words, found.scales
-    return [part[0] * rows.per_batch / len(every) for part in parts]
+    v, d, batch = v.detach(), d.detach(), list(blocks(split, numbers))
+    x = split.vectors_of(np.concatenate([block.packed_words for block in batch]))
+    found = batch_gradients(settings, name, batch, x @ v, d)
+    weights = StackWeights(v[None, None], d[None, None], [{}])
+    [total] = SplitLoss(split.of_sentences(numbers)).total([settings], weights)
+    assert len(batch) > 1
+    torch.testing.assert_close([total / len(numbers), found.loss], [expected] * 2)
+    torch.testing.assert_close([x.T @ found.words, found.scales], [dv, dd], atol=1e-4, rtol=1e-4)
 
 
 @each_norm
@@ -76,9 +63,11 @@ def on_all_rows(split, objectives, v, d, p=2, weigh=None):
     "objectives",
     [BOTH[:1], BOTH[1:], ("dep_depth", "other_depth", "other_distance", "dep_distance")],
 )
-def test_a_stacks_loss_and_gradients_over_all_rows_are_the_whole_splits(objectives, p, masked):
+def test_a_stacks_loss_and_gradients_over_all_rows_are_the_whole_splits(objectives, norm, masked):
     """So packing, favouring short sentences and leaving out idle words change no expectation."""
     split = two_structures([*LENGTHS, 40], 6, masked)
+    settings = Settings(objectives=objectives, norm=norm)
+    p = settings.p
     v, d = (0.3 * normal(6, 4)).requires_grad_(), normal(len(objectives), 4).requires_grad_()
     used = np.flatnonzero(sentence_sums(split.used_words(objectives), split.lengths))
     expected = torch.stack(
@@ -88,11 +77,11 @@ def test_a_stacks_loss_and_gradients_over_all_rows_are_the_whole_splits(objectiv
     [dv] = torch.autograd.grad(expected @ weights, v, retain_graph=True)
     [dd] = torch.autograd.grad(expected.sum(), d)
 
-    def weigh(which, found):
-        norms[which] = found.flatten()
-        return weights[None, which, None]
+    def weigh(group, which, found):
+        norms[group][which] = found.flatten()
+        return weights[group][None, which, None]
 
-    found = on_all_rows(split, objectives, v.detach(), d.detach(), p, weigh)
+    found = on_all_rows(split, settings, v.detach(), d.detach(), weigh=weigh)
     torch.testing.assert_close(found, [expected.sum(), dv, dd], atol=1e-4, rtol=1e-4)
     assert norms.all()
 
@@ -100,18 +89,18 @@ def test_a_stacks_loss_and_gradients_over_all_rows_are_the_whole_splits(objectiv
 @pytest.mark.parametrize("readout", ["depth", "distance"])
 def test_the_norms_that_weigh_joint_objectives_are_those_of_their_gradients(readout):
     split, names, norms = two_structures(LENGTHS, 6), (f"dep_{readout}", f"other_{readout}"), []
-    rows, d = Rows(split, names, Recipe(4)), normal(1, 2, 6)
-    batch = rows.batch(torch.tensor([[0, 1]]), torch.tensor([[0, 1]]), 2 * (readout == "depth"))
+    settings, d = Settings(objectives=names), normal(1, 2, 6)
     for only in torch.eye(2):
-        weigh = partial(lambda w, _, found: norms.append(found) or w[None, :, None], only)
-        dz = stack_gradients(split.vectors[batch.words], d, batch, 2, weigh).words
+        weigh = partial(lambda w, _, __, found: norms.append(found) or w[None, :, None], only)
+        *_, [inputs] = batch_inputs(split, settings, torch.clone, d, [0, 1], weigh=weigh)
+        [(_, dz, *_)] = gradients(*inputs)
         torch.testing.assert_close(dz.norm(), norms[-1].flatten() @ only)
 
 
 @pytest.mark.parametrize("objective", BOTH)
 def test_dealing_long_sentences_into_parts_leaves_the_expected_loss_alone(objective):
     split, v, d = random_split([65, 130, 200] * 8, masked=0.01), normal(6, 4), normal(1, 4)
-    found, *_ = on_all_rows(split, [objective], v, d)
+    found, *_ = on_all_rows(split, Settings(objectives=(objective,)), v, d)
     expected = literal.data_loss(v, d[0], split, range(len(split)), objective)
     assert float(found) == pytest.approx(float(expected), rel=0.02)
 
@@ -153,7 +142,7 @@ def test_the_paper_solver_takes_the_papers_steps(options, dead):
 
 def test_the_paper_schedule_keeps_the_best_and_stops_after_three_bad_epochs(monkeypatch):
     dev_losses = iter([5, 4, 4.5, 3, 2.99995, 3.5, 3.2, 1])
-    monkeypatch.setattr(paper, "split_losses", lambda *_: torch.tensor([next(dev_losses) * 1.0]))
+    monkeypatch.setattr(PaperSolver, "dev_loss", lambda _: next(dev_losses))
     split = random_split(LENGTHS)
     solver = PaperSolver(Settings(objectives=BOTH[:1], solver="paper"), split, split)
     history = [(e.figures["rate"], solver.matrix.clone(), e.probe()) for e in solver.epochs()]
@@ -162,13 +151,12 @@ def test_the_paper_schedule_keeps_the_best_and_stops_after_three_bad_epochs(monk
 
 
 def test_leaving_out_idle_words_leaves_the_loss_alone():
-    split, settings = random_split(LENGTHS, masked=0.6), Settings(objectives=BOTH)
-    smaller = split.only_words_with_targets()
-    assert smaller.lengths.sum() < 0.6 * split.lengths.sum()
-    totals = [
-        split_losses(s, settings, normal(6, 4), normal(2, 4)) * len(s) for s in (split, smaller)
-    ]
-    torch.testing.assert_close(*totals)
+    split, v, d = random_split(LENGTHS, masked=0.6), normal(6, 4), normal(2, 4)
+    assert split.only_words_with_targets().lengths.sum() < 0.6 * split.lengths.sum()
+    weights = StackWeights(v[None, None], d[None], [{}, {}])
+    [total] = SplitLoss(split).total([Settings(objectives=BOTH)], weights)
+    means = [literal.data_loss(v, d[n], split, range(len(split)), BOTH[n]) for n in range(2)]
+    torch.testing.assert_close(total, sum(means) * len(split))
 
 
 @pytest.mark.parametrize("solver", ["fast", "paper"])
@@ -187,7 +175,10 @@ def test_a_probe_does_not_depend_on_the_targets_of_other_probes(objective, solve
 def test_distances_hold_far_from_the_origin():
     y = normal(2, 7, 5)
     torch.testing.assert_close(
-        geometry.squared_distances(y + 3000), torch.cdist(y, y) ** 2, atol=0.01, rtol=0
+        Probe(Settings(objectives=BOTH[1:]), None, torch.ones(1, 5)).distances(y + 3000),
+        torch.cdist(y, y) ** 2,
+        atol=0.01,
+        rtol=0,
     )
 
 
@@ -208,7 +199,7 @@ def test_the_manifold_steps():
 
 def test_the_fused_step_is_adam_with_a_rate_for_each_entry():
     rates, start = torch.tensor([0.1, 0.03])[:, None, None], normal(2, 3, 4)
-    fused, plain = Parameter.at(start.clone(), rates), [trial.clone() for trial in start]
+    fused, plain = Trained.at(start.clone(), rates), [trial.clone() for trial in start]
     groups = [{"params": [p], "lr": float(r) / 2} for p, r in zip(plain, rates, strict=True)]
     adam = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=False)
     for updates, gradient in enumerate(normal(5, 2, 4, 3).mT * 1e-6, 1):

@@ -163,7 +163,8 @@ def test_asha_stops_the_same_candidates_in_a_stack_one_by_one_and_after_a_resume
 def test_on_another_device_a_stack_stays_whole_and_scores_as_on_the_cpu(name, sizes, monkeypatch):
     monkeypatch.setattr(Recipe, "steps", lambda *_: 16)  # Steps are slow there.
     split, trials = two_structures([5, 9, 6, 12], 8), dict(enumerate(varied(CASES[name])[:2]))
-    split = replace(as_wanted_by(trials[0], split), relations=np.array(["a", "b"] * 16))
+    trees = {"dep": split.trees["dep"]._replace(names=np.array(["a", "b"] * 16))}
+    split = replace(as_wanted_by(trials[0], split), trees=trees, is_tallied=True)
 
     def run(device):
         splits = dict.fromkeys(("train", "dev", "test"), on(device, split))

@@ -22,7 +22,7 @@ def gradients(readout: Readout, inputs: RowInputs) -> Iterator[Gradients]:
 
 
 def summed(parts: list[Gradients]) -> Gradients:
-    """Return the gradients of a probe's objectives together. They have the rotated words in common."""
+    """Return the gradients of a probe's objectives together. They all read the same z."""
     first, *others = parts
     for other in others:
         first.loss.add_(other.loss)

@@ -64,7 +64,7 @@ def random_rotations(
 def trained_weights(
     probes: Sequence[Probe], axes: PrincipalAxes
 ) -> tuple[Tensor, Tensor, list[Parameters]]:
-    """Return the probes' V, d and parameters as a stack holds them. Dead columns are the padding."""
+    """Return the probes' V, d and parameters as a stack holds them, padded with dead columns."""
     ranks = {probe.scales.shape[1] for probe in probes}
     settings = probes[0].settings
     if len(ranks) > 1 and not all(readout.prunable for readout in settings.readouts.values()):
@@ -72,8 +72,8 @@ def trained_weights(
     rank = max(1, *ranks)
     device = axes.directions.device
 
-    def stacked(parts: list[Tensor], filler: float = 0) -> Tensor:
-        return torch.stack([pad(t, (0, rank - t.shape[-1]), value=filler) for t in parts])
+    def stacked(parts: list[Tensor]) -> Tensor:
+        return torch.stack([pad(t, (0, rank - t.shape[-1])) for t in parts])
 
     orders = [stack_order(probe.objectives) for probe in probes]
     v = stacked([probe.basis for probe in probes if probe.basis is not None])
@@ -89,8 +89,7 @@ def trained_weights(
         values = {}
         for key, declared in settings.readouts[names[0]].parameters.items():
             parts = [found[key] for found in of_probes]
-            # The padding is never read, but a readout may scale its columns to unit length.
-            values[key] = (stacked(parts, 1) if declared.has_rank else torch.stack(parts)).to(device)
+            values[key] = (stacked(parts) if declared.has_rank else torch.stack(parts)).to(device)
         parameters.append(values)
     return product(axes.directions.T, v.to(device)), d.to(device) * axes.unit, parameters
 
@@ -118,7 +117,9 @@ def least_loss_scales(readout: Readout, inputs: RowInputs) -> Float[Tensor, "tri
     chosen = []
     for objective, parameters in enumerate(inputs.parameters):
         tried = [
-            objective_loss(readout, inputs.z * scale.view(-1, 1, 1, 1), parameters, inputs, objective)
+            objective_loss(
+                readout, inputs.z * scale.view(-1, 1, 1, 1), parameters, inputs, objective
+            )
             for scale in scales.unbind(1)
         ]
         losses = torch.stack(tried, 1).nan_to_num(torch.inf)
