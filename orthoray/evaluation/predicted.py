@@ -1,7 +1,7 @@
 """What probes predict for a block of sentences."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxtyping import Float, Int
 from torch import Tensor
@@ -24,7 +24,6 @@ class Predicted(NamedTuple):
     """The names of the labels that the probes know, under the objective whose gold they are."""
     edge_scores: Mapping[str, EdgeScores] = {}
     """These are for the objectives whose readout also reads labels from a tree's edges."""
-    polar: Any = None  # TRANSITION
 
     def distances(self, objective: str) -> Float[Tensor, "probe sentence word word"]:
         """Return symmetric distances between the words, from which an undirected tree is built.

@@ -156,10 +156,7 @@ class Predictor:
     def from_rotated(self, rotated: Rotated) -> Predicted:
         values = {name: subspaces(rotated) for name, subspaces in self._subspaces.items()}
         edge_scores: dict[str, EdgeScores] = {}
-        polar = None
         for name, subspaces in self._subspaces.items():
             if score := subspaces.readout.internals.edge_scores:
                 edge_scores[name] = partial(score, subspaces.words(rotated), **subspaces.parameters)
-                units = torch.nn.functional.normalize(subspaces.parameters["directions"], dim=-1)
-                polar = subspaces.words(rotated), units  # TRANSITION
-        return Predicted(values, self._labels, edge_scores, polar)
+        return Predicted(values, self._labels, edge_scores)

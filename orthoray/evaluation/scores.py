@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from orthoray.evaluation.correlations import Sample, cosine, kendall, pearson, spearman
-from orthoray.evaluation.parsing import add_attachments
+from orthoray.evaluation.parsing import add_tree_scores
 from orthoray.evaluation.predicted import Predicted
 from orthoray.evaluation.predictions import Predictor, Rotated, Rotations, Subspaces
 from orthoray.evaluation.scoreboard import Scoreboard
@@ -275,7 +275,7 @@ def _score_alike(
             same_vectors = _same_vectors(block, vectors)
             for name, correlation in correlations.items():
                 correlation.add(board, block, rotated, predicted.values[name], same_vectors)
-        add_attachments(board, block, predicted)
+        add_tree_scores(board, block, predicted)
         _add_readout_metrics(board, block, predicted)
     mean_losses = (torch.stack(losses).sum(0).T / len(split)).tolist()
     return [
@@ -290,7 +290,7 @@ def score(
     return score_all([probe], split, objectives, ablate)[0].scores
 
 
-def mean_spearman(probes: Sequence[Probe], split: Split) -> list[float]:
+def main_scores(probes: Sequence[Probe], split: Split) -> list[float]:
     """Return each probe's main metric, averaged over its objectives. An undefined one counts as 0.
 
     A percentage counts as a share, so that it weighs as much as a correlation.
@@ -307,6 +307,9 @@ def mean_spearman(probes: Sequence[Probe], split: Split) -> list[float]:
         values = [sentences.values().get((name, metric), 0.0) for sentences in found]
         totals[numbers] += np.divide(values, 100 if metric in ACCURACIES else 1)
     return list((totals / [len(probe.objectives) for probe in probes]).tolist())
+
+
+mean_spearman = main_scores  # TRANSITION
 
 
 @torch.inference_mode()

@@ -70,10 +70,6 @@ class Block:
             return self.real
         return self.split.on_device(self._real & ~self.split.punctuation[self.words])
 
-    @property
-    def heads(self) -> Int[Tensor, "sentence word"]:  # TRANSITION
-        return self.gold_heads("dep")
-
     def gold_heads(self, structure: str) -> Int[Tensor, "sentence word"]:
         """Return each word's head in a structure's gold trees, or -1."""
         heads = self.split.trees[structure].heads

@@ -37,26 +37,12 @@ class Split:
     punctuation: NDArray[np.bool_] | None = None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each objective with labels, the names of the numbers that `gold` holds."""
-    heads: Indices | None = None
-    """Each word's head, as its place in the sentence; -1 for the root."""
-    relations: NDArray[np.str_] | None = None
-    """Each word's relation, where scores are wanted by relation."""
     sizes: Sequence[int] = ()
     """Where several treebanks follow one another, each one's number of sentences."""
     trees: Mapping[str, GoldTrees] = field(default_factory=dict)
     """The gold trees of each structure that is a tree."""
     is_tallied: bool = False
     """Whether scores are also counted by relation, by length and by label."""
-
-    def __post_init__(self) -> None:  # TRANSITION
-        if self.heads is not None and not self.trees:
-            trees = {"dep": GoldTrees("edges", self.heads, self.relations)}
-            object.__setattr__(self, "trees", trees)
-        if self.heads is None and "dep" in self.trees:
-            object.__setattr__(self, "heads", self.trees["dep"].heads)
-            object.__setattr__(self, "relations", self.trees["dep"].names)
-        if self.relations is not None:
-            object.__setattr__(self, "is_tallied", True)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -132,8 +118,6 @@ class Split:
             },
             punctuation=None if self.punctuation is None else self.punctuation[words],
             labels=self.labels,
-            heads=None if self.heads is None else self.heads[words],
-            relations=None if self.relations is None else self.relations[words],
             trees={name: trees.of_words(words) for name, trees in self.trees.items()},
             is_tallied=self.is_tallied,
         )
@@ -174,8 +158,6 @@ class Split:
             },
             rows=np.flatnonzero(used) if self.rows is None else self.rows[used],
             punctuation=None,
-            heads=None,
-            relations=None,
             sizes=(),
             trees={},
         )

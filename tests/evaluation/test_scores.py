@@ -14,7 +14,7 @@ from scipy import stats
 
 from orthoray.evaluation.correlations import Sample, kendall, pearson, spearman
 from orthoray.evaluation.parsing import predicted_trees, separate_uas
-from orthoray.evaluation.scores import mean_spearman, score, score_all
+from orthoray.evaluation.scores import main_scores, score, score_all
 from orthoray.evaluation.subspaces import ablations, overlaps, parameter_counts
 from orthoray.evaluation.trees import (
     directed_tree,
@@ -96,7 +96,7 @@ def test_scores_are_averaged_as_in_the_paper(masked):
         assert scores[name]["undefined_sentences"] == undefined
         expected = literal.data_loss(probe.basis, d, split, range(len(lengths)), name)
         assert scores[name]["loss"] == pytest.approx(float(expected), rel=1e-4)
-    assert mean_spearman([probe], split)[0] == pytest.approx(
+    assert main_scores([probe], split)[0] == pytest.approx(
         np.mean([s["spearman"] for s in scores.values()])
     )
 
@@ -208,13 +208,13 @@ def test_probes_score_together_as_they_do_alone_whatever_the_padding(rotated, mo
         basis = torch.randn(6, 6) if rotated else None
         probes.append(Probe(Settings(objectives=names, seed=seed), basis, scales))
     together = [own.scores for own in score_all(probes, split, ablate=True)]
-    trees, means = predicted_trees(probes, split, [1, 2, 6]), mean_spearman(probes, split)
+    trees, means = predicted_trees(probes, split, [1, 2, 6]), main_scores(probes, split)
     monkeypatch.setitem(blocks._MOST_PADDING, "cpu", 0)
     for probe, found, heads, mean in zip(probes, together, trees, means, strict=True):
         expected = score(probe, split, ablate=True)
         assert found == {name: pytest.approx(own, abs=1e-4) for name, own in expected.items()}
         assert heads == [t for n in (1, 2, 6) for t in predicted_trees([probe], split, [n])[0]]
-        assert [mean] == pytest.approx(mean_spearman([probe], split), abs=1e-4)
+        assert [mean] == pytest.approx(main_scores([probe], split), abs=1e-4)
     assert ["spearman_drop25" in found.get("dep_depth", ()) for found in together] == [1, 0, 0, 0]
 
 

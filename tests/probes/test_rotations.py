@@ -9,6 +9,8 @@ import torch
 import orthoray
 from orthoray.evaluation.scores import score
 from orthoray.probes.data import Split
+from orthoray.probes.gold_trees import GoldTrees
+from orthoray.probes.probe import with_rotation_of
 from orthoray.probes.recipe import Recipe
 from orthoray.probes.rows import PackedRows
 from orthoray.probes.settings import Settings
@@ -32,12 +34,13 @@ def joined(parts):
         np.array(list(map(len, vectors))),
         {"dep_distance": torch.from_numpy(np.concatenate(gold))},
         sizes=[len(numbers) for _, numbers in parts],
+        trees={"dep": GoldTrees("edges")},
     )
 
 
 def uuas(probe, split):
     parts = enumerate(split.treebanks())
-    return [score(probe.for_place(n), own)["dep_distance"]["uuas"] for n, own in parts]
+    return [score(with_rotation_of(probe, n), own)["dep_distance"]["uuas"] for n, own in parts]
 
 
 @pytest.fixture(scope="module")
