@@ -51,7 +51,7 @@ def centred(y: Float[Tensor, "*batch word rank"]) -> Float[Tensor, "*batch word 
 def from_gram(gram: Float[Tensor, "*batch word word"]) -> Float[Tensor, "*batch word word"]:
     """Return squared distances. Expanding the square avoids a word x word x rank tensor."""
     norms = gram.diagonal(dim1=-2, dim2=-1)
-    return (norms[..., :, None] + norms[..., None, :]).sub_(gram, alpha=2).clamp_(min=0)
+    return (norms[..., :, None] + norms[..., None, :]).sub_(gram, alpha=2).clamp_min_(0)
 
 
 def laplacian(edges: Float[Tensor, "*batch word word"]) -> Float[Tensor, "*batch word word"]:
@@ -106,7 +106,7 @@ def _any_norm_gradients(
 ) -> Gradients:
     """Return the gradients from the pairs 1, 2, … slots apart in turn, so that few are held."""
     y = z * d[:, None]
-    loss = d.new_zeros(len(d))
+    loss = torch.zeros_like(d[:, 0, 0])
     dy = torch.zeros_like(y)
     weights = 2 * targets.weights
     for offset in range(1, z.shape[2]):

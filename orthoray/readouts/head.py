@@ -7,13 +7,16 @@ j, a learnt point, stands for the root. The loss is the cross-entropy.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from orthoray.readouts import distance
+from orthoray.readouts.gradients import Gradients, RowInputs, through_scaling
 from orthoray.readouts.metrics import Metric
 from orthoray.readouts.norms import squared_norms
 from orthoray.readouts.readout import Internals, Parameter, Readout
 from orthoray.support.deferred import torch
+from orthoray.support.products import product
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
@@ -36,6 +39,28 @@ def _bits(
     return logits.log_softmax(-1).gather(-1, heads[..., None])[..., 0] / -math.log(2)
 
 
+def _gradients(inputs: RowInputs) -> Iterator[Gradients]:
+    """Yield what autograd would, in fewer operations and for all trials of a stack at once."""
+    apart = inputs.segments[..., :, None] != inputs.segments[..., None, :]
+    slots = torch.arange(apart.shape[-1], device=apart.device)
+    for objective, d in enumerate(inputs.d.split(1, dim=1)):
+        heads, weights = inputs.targets.select(1, objective).viewed(lambda t: t[..., None])
+        root = inputs.parameters[objective]["root"][:, None] * (d != 0)
+        y = inputs.z * d[:, None]
+        from_root = y - root[:, None]
+        y = distance.centred(y)
+        distances = distance.squared_distances(y)
+        distances.diagonal(dim1=-2, dim2=-1).copy_(squared_norms(from_root))
+        log_p = distances.neg_().masked_fill_(apart, -math.inf).log_softmax(-1)
+        loss = -(log_p.gather(-1, heads.long()) * weights).sum((1, 2, 3))
+        slopes = log_p.exp_().sub_((heads == slots).to(y.dtype)).mul_(2 * weights)
+        from_root.mul_(slopes.diagonal(dim1=-2, dim2=-1)[..., None])
+        dy = product(distance.laplacian(slopes + slopes.mT), y).sub_(from_root)
+        found = through_scaling(loss, dy.flatten(1, 2), inputs.z.flatten(1, 2), d)
+        in_root = {"root": from_root.sum((1, 2))}
+        yield found._replace(parameters=[in_root]).weighed(inputs, objective)
+
+
 def _starting_scale(y: Tensor, targets: Tensor, p: float) -> Tensor:
     return distance.starting_scale(y, torch.full_like(targets, _STARTING_DISTANCE), 2)
 
@@ -51,5 +76,5 @@ HEAD = Readout(
     rotation_invariant=True,
     traceable=True,
     starting_scale=_starting_scale,
-    internals=Internals(),
+    internals=Internals(gradients=_gradients),
 )

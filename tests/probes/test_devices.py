@@ -40,7 +40,7 @@ def paper_step_on(device, options):
     split = two_structures([3, 9, 20, 5], width=6)
     there = on(device, split)
     there.__dict__["weights"] = moved(split.weights, device)
-    solver = PaperSolver(Settings(solver="paper", **options), there, there)
+    solver = PaperSolver(Settings(solver="paper", **options), there, split)
     return lambda: solver.step(len(options["objectives"]) - 1, np.arange(4))
 
 

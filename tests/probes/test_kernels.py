@@ -19,7 +19,8 @@ CAPTURABLE = set(
     bitwise_and bitwise_not bmm cat clamp clamp_ clone copy_ div_ eq exp_ gather gt index
     index_copy_ index_select isnan lerp_ linalg_vector_norm mean mul mul_ nan_to_num nan_to_num_ ne
     neg pow reciprocal reciprocal_ remainder remainder_ rsqrt_ scatter_ sign sqrt sub sub_ sum
-    zeros_like arange eye linalg_cholesky_ex linalg_solve_triangular
+    zeros_like arange eye clamp_min_ masked_fill_ neg_ linalg_cholesky_ex
+    linalg_solve_triangular
     """.split()
 )
 """These never wait for the device. `cholesky`, `eigh` and copies from the host do, even though they
