@@ -4,10 +4,11 @@ Each is declared once, here or in a file that this one imports. The checks and t
 both come from these declarations.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from orthoray.embeddings.stored import is_by_treebank
 from orthoray.job.fields import (
@@ -39,19 +40,33 @@ TreebankPaths = str | dict[str, str | None]
 Weights = Literal["pretrained", "random"]
 
 
+def _goal(goal: str) -> str:
+    """Check the goal's form. Planning finds out whether the probe has the metric."""
+    if not re.fullmatch(r"fewest_dims|best_[a-z][a-z0-9_]*", goal):
+        raise ValueError(
+            f"give `fewest_dims`, or `best_` and a metric, as in `best_uuas`, not {goal!r}"
+        )
+    return goal
+
+
 class SearchRange(settings.StrictModel):
     """A log-uniform range of λ, searched by successive halving with the first seed."""
 
     min: float = Field(gt=0, le=1e6, description="The lowest λ.")
     max: float = Field(gt=0, le=1e6, description="The highest λ.")
     trials: int = Field(default=12, ge=2, le=1000, description="How many values to try.")
-    goal: Literal["fewest_dims", "best_spearman"] = Field(
+    goal: Annotated[str, AfterValidator(_goal)] = Field(
         default="fewest_dims",
-        description="On dev: the fewest dimensions within `tolerance` of the best ρ, "
-        "or the best ρ.",
+        description="What wins, on dev. `fewest_dims` is the probe with the fewest dimensions among "
+        "those within `tolerance` of the best main metric, which is ρ, a label's accuracy or a "
+        "head's UAS. `best_` with a metric, as in `best_uuas`, `best_bits` or `best_loss`, is the "
+        "probe with its best value. `best_spearman` goes by the main metric.",
     )
     tolerance: float = Field(
-        default=0.01, ge=0, le=2, description="How much ρ `fewest_dims` may give up."
+        default=0.01,
+        ge=0,
+        le=2,
+        description="How much of the main metric `fewest_dims` may give up, on a scale from 0 to 1.",
     )
 
     @model_validator(mode="after")

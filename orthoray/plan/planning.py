@@ -8,6 +8,7 @@ from orthoray.datasets.dataset import Dataset, TrainingSet
 from orthoray.job.expansion import Request
 from orthoray.job.loading import JobFile
 from orthoray.job.sharing import Reach
+from orthoray.plan.goal_checks import goal_fault
 from orthoray.plan.inputs import Inputs
 from orthoray.plan.job_data import DatasetKey, JobData
 from orthoray.plan.model_checks import equal_steps
@@ -57,6 +58,7 @@ def plan_job(data: JobData) -> Plan:
         Search(tuple(_trial(request, training_sets) for request in candidates), other_seeds, rule)
         for candidates, other_seeds, rule in data.requests.searches
     ]
+    _check_goals(data.file, searches)
     training_sets.mark_copies()
     return Plan(
         file=data.file,
@@ -98,6 +100,18 @@ def _unseen(data: JobData, request: Request, reach: Reach) -> Unseen:
                 "and in neither its dev nor its test split; ask for fewer",
             )
     return Unseen(list(targets.values()), adaptations)
+
+
+def _check_goals(file: JobFile, searches: list[Search]) -> None:
+    """Raise InputError if a search is after a metric that its probe does not have."""
+    checked = set()
+    for search in searches:
+        settings = search.candidates[0].settings
+        targets = search.candidates[0].data.members[0].targets
+        if (case := (search.rule.goal, settings.kind, settings.objectives, targets)) not in checked:
+            checked.add(case)
+            if fault := goal_fault(search.rule, settings, targets):
+                raise file.error("goal", fault)
 
 
 def _refuse_repeats(file: JobFile, datasets: list[Dataset], same_as: dict[str, str]) -> None:

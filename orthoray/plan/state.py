@@ -99,7 +99,7 @@ class JobState:
         One that failed is tried again by the next run, and holds nothing up meanwhile.
         """
         finished = {
-            trial: final_score(scores)
+            trial: final_score(scores, search.rule)
             for trial in search.candidates
             if (scores := self.scores(trial))
         }

@@ -121,6 +121,8 @@ class Trial:
         )
         if job.wordnets:
             origin["wordnets"] = job.named_wordnets
+        if self.train_sentences:
+            origin["train_sentences"] = self.train_sentences
         if job.brackets:
             origin["brackets"] = job.named_brackets
         structures = {Objective.named(name).structure for name in self.settings.targets}

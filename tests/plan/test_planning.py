@@ -130,8 +130,9 @@ def test_an_incomplete_model_is_refused(refused, models, tmp_path, gone, message
         "head_underscore": ":2: HEAD",
     }.items(),
 )
-def test_broken_treebanks_are_refused(refused, data, name, message):
-    assert f"{name}.conllu{message}" in refused(f"treebank={data}/awkward/{name}.conllu")
+def test_broken_treebanks_are_refused(refused, data, treebank, name, message):
+    files = f"treebank={{train: {treebank}, test: {data}/awkward/{name}.conllu}}"
+    assert f"{name}.conllu{message}" in refused(files)
 
 
 def test_a_treebank_that_cannot_serve_an_objective_is_refused(refused, data, wordnet):
