@@ -1,12 +1,10 @@
-"""What runs inside a Ray worker: its threads and device, what it keeps, and the task bodies."""
+"""What runs inside a Ray worker: its threads and device, what it keeps, and the probes' tasks."""
 
 import os
-import tempfile
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain, count
-from pathlib import Path
+from itertools import count
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,12 +13,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from orthoray.datasets.corpus import Corpus
-from orthoray.embeddings.alignment import Pieces
-from orthoray.embeddings.extraction import Extractor, compact
-from orthoray.embeddings.folders import Folders
-from orthoray.embeddings.placement import Placement
-from orthoray.embeddings.source import ModelOptions, Vectors
-from orthoray.embeddings.states import Traits
+from orthoray.embeddings.source import Vectors
 from orthoray.evaluation.parsing import separate_uas
 from orthoray.output.sentence_files import BySplit
 from orthoray.plan.stacking import even_parts
@@ -31,7 +24,6 @@ from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import PrincipalAxes, principal_axes
 from orthoray.readouts.registry import PackedReadout, pack_plugins, receive_plugins
 from orthoray.support.devices import why_unusable
-from orthoray.sweep.file_server import copy_files
 from orthoray.sweep.stacks import (
     Evaluated,
     Failed,
@@ -211,54 +203,3 @@ def pairs_task(setup: Setup, pairs: list[list[Probe]], *layer: Any) -> list[BySp
         found = {s: separate_uas(depths, distances, data.splits[s]) for s in ("dev", "test")}
         scores += [{s: uas[n] for s, uas in found.items()} for n in range(len(together))]
     return list(scores)
-
-
-@dataclass(frozen=True)
-class ModelFiles:
-    """A model for any node: read in place on the driver's, and copied from `server` elsewhere."""
-
-    key: str
-    options: ModelOptions
-    folders: Folders
-    node: str
-    server: Any = None
-
-    def extractor(self, devices: list[torch.device]) -> Extractor:
-        _layers.clear()
-        return _resident(_models, (self.key, *devices), lambda: self._load(devices), most=1)
-
-    def _load(self, devices: list[torch.device]) -> Extractor:
-        how = devices[0], self.options, Placement.on(devices)
-        if ray.get_runtime_context().get_node_id() == self.node:
-            return Extractor(self.folders, *how)
-        with tempfile.TemporaryDirectory(prefix="orthoray-model-") as folder:
-            copy_files(self.server, Path(folder))
-            return Extractor(Path(folder), *how)
-
-
-def warm_up_task(setup: Setup, model: ModelFiles | None) -> None:
-    """Import the libraries, and load the model if one is given.
-
-    Nobody asks for the result: an error comes again in the task that needs what failed.
-    """
-    devices = setup.devices()
-    if model is not None:
-        model.extractor(devices)
-
-
-def traits_task(setup: Setup, model: ModelFiles) -> Traits:
-    return model.extractor(setup.devices()).examine()
-
-
-def extract_task(
-    setup: Setup, model: ModelFiles, shards: list[list[Pieces]], layers: list[int]
-) -> list[dict[int, Vectors]]:
-    devices = setup.devices()
-    extractor, results = model.extractor(devices), []
-    # On a CPU each shard has its own batches, so that no bit depends on its company.
-    for together in even_parts(shards, 1 if devices[0].type == "cpu" else len(shards)):
-        vectors = extractor.word_vectors(list(chain.from_iterable(together)), layers)
-        words = [sum(len(sentence.counts) for sentence in shard) for shard in together]
-        found = {k: [compact(v).cpu().numpy() for v in vectors.pop(k).split(words)] for k in layers}
-        results += [{layer: found[layer][n] for layer in layers} for n in range(len(together))]
-    return results
