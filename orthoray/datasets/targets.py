@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from orthoray.corpus.sentence import Sentence
 from orthoray.datasets.corpus import Corpus, GoldSplit
+from orthoray.datasets.trees import TreebankTrees
 from orthoray.evaluation.sentence_scores import counts_every_length
 from orthoray.probes.gold import pack_labels, targets_per_word
-from orthoray.probes.gold_trees import GoldTrees
 from orthoray.readouts.targets import TargetKind
 from orthoray.structures import dependency
 from orthoray.structures.cache import Gold, GoldCache
@@ -23,13 +23,9 @@ from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.structures.registry import BUILT_IN, structure_of
 from orthoray.structures.structure import Baseline, LexicalPairs, Structure, TreeKind
 from orthoray.structures.summaries import summary_of
-from orthoray.structures.trees import are_tree_distances
 from orthoray.support.array_digest import digest_arrays
 from orthoray.support.errors import InputError
 from orthoray.support.files import digest
-
-_EXAMPLE_LENGTHS = (7, 11, 15)
-_LONGEST_EXAMPLE = 40
 
 
 def needs_wordnet(objectives: Iterable[str]) -> bool:
@@ -127,7 +123,7 @@ class Targets:
         """Return what a baseline guesses for an objective's targets, packed as those are."""
         structure, kind = self._source(objective)
         purpose = f"the baseline {baseline.name}"
-        return self._packed(getattr(baseline, kind), kind, structure, split, purpose)
+        return self.packed(getattr(baseline, kind), kind, structure, split, purpose)
 
     @property
     def controls(self) -> frozenset[str]:
@@ -160,51 +156,18 @@ class Targets:
             self.lengths[split],
             {objective: self.gold(objective)[split] for objective in self.objectives},
             self.punctuation[split],
-            {structure: trees[split] for structure, trees in self._trees.items()},
+            self._trees.of_split(split),
             is_tallied=split == "test",
         )
 
+    @cached_property
+    def _trees(self) -> TreebankTrees:
+        distances = {name: gold for (name, kind), gold in self._gold.items() if kind == "distances"}
+        return TreebankTrees(structures_of(self.objectives), self.lengths, distances, self.packed)
+
     def tree_kind(self, objective: str) -> TreeKind | None:
         """Return what kind of tree the objective's structure is in this treebank, if any."""
-        trees = self._trees.get(structure_of(objective).name)
-        return trees["test"].kind if trees else None
-
-    @cached_property
-    def _trees(self) -> dict[str, dict[str, GoldTrees]]:
-        """The gold trees of each structure that is one, for each split."""
-        return {
-            structure.name: {s: self._gold_trees(structure, kind, s) for s in self.sentences}
-            for structure in structures_of(self.objectives)
-            if (kind := self._found_tree_kind(structure)) is not None
-        }
-
-    def _found_tree_kind(self, structure: Structure) -> TreeKind | None:
-        if structure.tree != "auto":
-            return structure.tree
-        if structure.heads is not None:
-            return "edges"
-        if (gold := self._gold.get((structure.name, "distances"))) is None:
-            return None
-        matrices = (
-            packed.reshape(length, length)
-            for split, lengths in self.lengths.items()
-            for packed, length in zip(
-                np.split(gold[split], np.cumsum(lengths**2)[:-1]), lengths, strict=True
-            )
-        )
-        return "edges" if all(map(are_tree_distances, matrices)) else None
-
-    def _gold_trees(self, structure: Structure, kind: TreeKind, split: str) -> GoldTrees:
-        purpose = f"the {structure.name}_ objectives"
-        heads = None
-        names = None
-        if structure.heads is not None:
-            packed = self._packed(structure.heads, "heads", structure, split, purpose)
-            heads = np.nan_to_num(packed, nan=-1).astype(np.int64)
-        if structure.recall_by is not None and split == "test":
-            packed = self._packed(structure.recall_by, "labels", structure, split, purpose)
-            names = np.array([name or "_" for name in packed])
-        return GoldTrees(kind, heads, names)
+        return self._trees.kind(structure_of(objective))
 
     @staticmethod
     def counts_relations(objectives: Iterable[str]) -> bool:
@@ -215,42 +178,18 @@ class Targets:
         )
 
     def tree_determinants(self, objectives: Iterable[str]) -> list[object]:
-        """Return what the tree scores of these objectives depend on, beside their gold.
+        """Return what the tree scores of these objectives depend on, beside their gold."""
+        return self._trees.determinants(structures_of(objectives))
 
-        Dependency trees have `test_relations_digest` for that. A tree that is known by its
-        distances alone needs nothing.
-        """
-        found = {}
-        for structure in structures_of(objectives):
-            trees = self._trees.get(structure.name, {})
-            heads = [t.heads for t in trees.values() if t.heads is not None]
-            names = [t.names.tolist() for t in trees.values() if t.names is not None]
-            is_declared = structure.tree != "auto" and structure not in BUILT_IN
-            if structure is not dependency.STRUCTURE and (heads or names or is_declared):
-                found[structure.name] = [structure.tree, digest_arrays(heads), digest(names)]
-        return [{"trees": found}] if found else []
-
-    @cached_property
-    def _example_heads(self) -> list[NDArray[np.int64]]:
-        """The test sentences' heads, in the one structure of the job that has some, if just one."""
-        of_test = (trees["test"].heads for trees in self._trees.values())
-        heads = [packed for packed in of_test if packed is not None]
-        return np.split(heads[0], np.cumsum(self.lengths["test"])[:-1]) if len(heads) == 1 else []
-
-    @cached_property
+    @property
     def examples(self) -> list[int]:
-        """The numbers of a few test sentences of different lengths, whose gold has one root."""
-        rooted = [n for n, heads in enumerate(self._example_heads) if np.sum(heads < 0) == 1]
-        lengths = self.lengths["test"][rooted]
-        nearest = (int(np.abs(lengths - length).argmin()) for length in _EXAMPLE_LENGTHS if rooted)
-        return [rooted[n] for n in dict.fromkeys(nearest) if lengths[n] <= _LONGEST_EXAMPLE]
+        """The numbers of the test sentences whose trees the report draws."""
+        return list(self._trees.example_heads)
 
     def example_sentences(self) -> list[ExampleSentence]:
         test = self.sentences["test"]
-        return [
-            ExampleSentence(test[n].forms, test[n].upos, self._example_heads[n].tolist())
-            for n in self.examples
-        ]
+        heads = self._trees.example_heads
+        return [ExampleSentence(test[n].forms, test[n].upos, heads[n]) for n in heads]
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -294,7 +233,7 @@ class Targets:
     def _context_of(self, structure: Structure, split: str) -> SplitContext:
         return self._context._replace(split=split, summary=self.summaries.get(structure.name))
 
-    def _packed(
+    def packed(
         self,
         function: Callable[..., Any],
         kind: TargetKind,
@@ -302,6 +241,7 @@ class Targets:
         split: str,
         purpose: str,
     ) -> NDArray[Any]:
+        """Return what a function of the structure gives for a split's sentences, in one array."""
         context = self._context_of(structure, split)
         values = checked_values(function, kind, self.sentences[split], context, purpose)
         return np.concatenate([of_sentence.ravel() for of_sentence in values])
