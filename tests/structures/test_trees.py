@@ -46,7 +46,7 @@ def test_the_targets_of_phrases(tmp_path):
     tree = "(ROOT (S (NP (PRP I)) (VP (VBD saw) (NP (DT the) (NN dog))) (. .)))"
     (tmp_path / "a.ptb").write_text(tree)
     [sentence] = read_sentences(tmp_path / "a.ptb")
-    assert gold("con_depth", sentence).tolist() == [1, 2, 3, 3, 1]
+    assert gold("con_depth", sentence).tolist() == [2, 2, 3, 3, 1]
     assert gold("con_label", sentence).tolist() == ["NP", "VP", "NP", "NP", "S"]
     assert gold("con_distance", sentence).tolist() == [
         [0, 3, 3, 3, 3],
