@@ -57,23 +57,33 @@ class ScoredFile(NamedTuple):
         served = [name for name in self.probe.objectives if not lacks[structure_of(name).name]]
         for structure, cause in lacks.items():
             if cause and not served:
-                raise self._error("test", f"cannot serve the {structure}_ objectives: {cause}")
+                raise _refusal(self.path, f"cannot serve the {structure}_ objectives: {cause}")
             if cause:
                 say(f"{self.path}: is not scored on the {structure}_ objectives: {cause}.")
         return served
 
-    def targets(self, sentences: list[Sentence], objectives: Sequence[str]) -> Targets:
-        """Return the sentences' targets as a test split, with any labels that the probe reads."""
+    def targets(
+        self,
+        sentences: list[Sentence],
+        objectives: Sequence[str],
+        training: tuple[Path, list[Sentence]] | None = None,
+    ) -> Targets:
+        """Return the sentences' targets as a test split, with any labels that the probe reads.
+
+        `training` is another file with its sentences, on which a new probe is to be trained.
+        """
         origin = self.probe.origin
         structures = structures_of(objectives)
+        files = {"train": training} if training else {}
+        files["test"] = self.path, sentences
         return Targets(
-            {"test": sentences},
+            {split: of_file for split, (_, of_file) in files.items()},
             [name for name in self.probe.settings.targets if structure_of(name) in structures],
             cast(LexicalPairs, origin.get("lexical_pairs", "same_pos")),
             self._open_wordnet() if needs_wordnet(objectives) else None,
-            self._error,
-            split_of(self.path, origin.get("treebank")),
-            origin.get("summaries"),
+            lambda split, problem: _refusal(files[split][0], problem),
+            None if training else split_of(self.path, origin.get("treebank")),
+            None if training else origin.get("summaries"),
         )
 
     def _treebank_name(self) -> str:
@@ -91,5 +101,6 @@ class ScoredFile(NamedTuple):
         path = self.wordnet or of_job.get(self._treebank_name())
         return OpenWordnet(Path(path)) if path else None
 
-    def _error(self, _split: str, problem: str) -> InputError:
-        return InputError(f"{self.path}: {problem}; use another file or probe")
+
+def _refusal(path: Path, problem: str) -> InputError:
+    return InputError(f"{path}: {problem}; use another file or probe")

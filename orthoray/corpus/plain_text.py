@@ -10,6 +10,7 @@ from orthoray.corpus.sentence import Sentence
 from orthoray.support.errors import InputError
 from orthoray.support.text import read_lines
 
+_FIRST_ROW = re.compile(r"\s*1(-[0-9]+)?(\t[^\t]*){3}")
 _CLITIC = re.compile(r"(?i)(.+?)(n['’]t|['’](?:s|re|ve|ll|d|m))")
 
 
@@ -32,11 +33,18 @@ def split_words(text: str) -> list[str]:
     return words
 
 
+def _has_columns(path: Path) -> bool:
+    """Return whether a file's first line that is no comment looks like a row of CoNLL-U."""
+    rows = (line for line in read_lines(path) if line.strip() and not line.startswith("#"))
+    return bool(_FIRST_ROW.match(next(rows, "")))
+
+
 def sentences_in(text_or_file: str) -> list[Sentence]:
     """Return a treebank file's sentences, or else one for each line of a file or of the text."""
     is_file = os.path.isfile(os.path.expanduser(text_or_file))
     is_name = is_file or not re.search(r"\s", text_or_file) or "/" in text_or_file
-    if is_name and treebank_stem(text_or_file) is not None:
+    has_suffix = is_name and treebank_stem(text_or_file) is not None
+    if has_suffix or (is_file and _has_columns(Path(text_or_file))):
         return read_sentences(Path(text_or_file), only_text=True)
     is_file = is_file or bool(re.fullmatch(r"\S+\.txt", text_or_file))
     lines = read_lines(Path(text_or_file)) if is_file else text_or_file.split("\n")

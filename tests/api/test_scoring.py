@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -81,6 +82,26 @@ def test_results_by_sentence_relation_and_edge_length_add_up(
     (tmp_path / "out/relations.csv").write_text("mine")
     assert cli("score", trial, test_file, "--out", tmp_path / "out")[0] == 2
     assert (tmp_path / "out/relations.csv").read_text() == "mine"
+
+
+def test_nonce_text_is_scored_as_a_file_of_it_would_be(trial, treebank, cli, tmp_path):
+    out = cli("score", trial, treebank, "--nonce", "--json", "--out", tmp_path)[1]
+    line = json.loads(out)
+    assert line["dep_distance"] == orthoray.score_file(trial, treebank).scores["dep_distance"]
+    texts = pd.read_csv(tmp_path / "sentences.csv")["nonce_text"]
+    words = iter(" ".join(texts).split())
+    changed = re.sub(r"(?m)^(\d+\t)[^\t]+", lambda m: m[1] + next(words), treebank.read_text())
+    (tmp_path / "a.conllu").write_text(changed)
+    expected = orthoray.score_file(trial, tmp_path / "a.conllu").scores["dep_distance"]
+    table = pd.read_csv(tmp_path / "nonce.csv").set_index("metric")
+    for metric in ("uuas", "spearman"):
+        assert line["nonce"]["dep_distance"][metric]["nonce"] == pytest.approx(expected[metric])
+        assert table["nonce"][metric] == pytest.approx(expected[metric])
+    assert 30 < line["nonce"]["replaced"] < 70
+    assert "lead that survives" in cli("score", trial, treebank, "--nonce")[1]
+
+    (tmp_path / "a.conllu").write_text(re.sub("NOUN|VERB|ADJ|ADV", "X", changed))
+    assert "that has UPOS tags" in cli("score", trial, tmp_path / "a.conllu", "--nonce")[2]
 
 
 def test_repeats_leave_the_intervals_alone(trial, test_file):
