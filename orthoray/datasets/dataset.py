@@ -17,7 +17,6 @@ from orthoray.job.loading import JobFile
 from orthoray.output.records import SplitCounts
 from orthoray.probes.recipe import Shape, shape_of
 from orthoray.probes.settings import Settings
-from orthoray.structures.objective import TREE_DISTANCE
 from orthoray.support.array_digest import digest_arrays
 from orthoray.support.errors import InputError
 from orthoray.support.files import digest
@@ -133,6 +132,8 @@ class Dataset:
             skipped_sentences=int(self.skipped(split).sum()),
             erased_words=int((vectors.erased * kept).sum()),
             unknown_words=int((vectors.unknown * kept).sum()),
+            straddled_words=int((vectors.straddled * kept).sum()),
+            uncut_words=int((vectors.uncut * kept).sum()),
             also_in_train=0,
             left_out=int((~self._usable(split)).sum()),
         )
@@ -157,7 +158,7 @@ class Dataset:
         content: list[object] = [self.digest, [targets.digests[name] for name in objectives]]
         if targets.counts_every_length(objectives):
             content.append("every length")
-        if not as_released and TREE_DISTANCE in objectives:
+        if not as_released and targets.counts_relations(objectives):
             content.append({"relations": targets.test_relations_digest})
         if not as_released and (controls := targets.plugin_controls(objectives)):
             content.append({"controls": controls})

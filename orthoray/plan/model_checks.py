@@ -1,4 +1,4 @@
-"""Refusing models whose results would mislead: copies of another, and those blind to the text."""
+"""Refusing models that are copies of another, are blind to the text, or are too large to run."""
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
@@ -8,9 +8,29 @@ from orthoray.embeddings.shared_pieces import shared_piece_notes
 from orthoray.embeddings.source import VectorSource
 from orthoray.embeddings.unknown import UnknownWords
 from orthoray.job.loading import JobFile
+from orthoray.plan.execution import Execution
+from orthoray.support.allocation import free_memory, may_use_gpus
+from orthoray.support.errors import InputError
+from orthoray.support.files import size_text
 
 FIRST_STEPS = 16
 """Up to this step a run may not have moved: its rate starts at 0, and it skips overflows."""
+
+
+def check_local_memory(source: VectorSource, execution: Execution) -> None:
+    """Raise InputError if the weights have to go into this machine's memory, and do not fit."""
+    import torch
+
+    model = source.runnable()
+    if execution.cluster is not None or execution.device == "cuda":
+        return
+    if execution.device == "auto" and may_use_gpus() and torch.cuda.is_available():
+        return
+    if model.bytes > (free := free_memory()).bytes:
+        raise InputError(
+            f"{model.label} takes {size_text(model.bytes)} of memory, and {size_text(free.bytes)} "
+            f"is free {free.where}; {model.memory_advice}use GPUs or a larger machine"
+        )
 
 
 def check_known_words(file: JobFile, dataset: Dataset) -> None:

@@ -8,7 +8,6 @@ from itertools import groupby
 from typing import Any
 
 import ray
-import torch
 
 from orthoray.embeddings.leases import extraction_lock
 from orthoray.embeddings.passes import ForwardPass, forward_passes, reading_of
@@ -16,11 +15,9 @@ from orthoray.embeddings.source import ExtractingSource, VectorSource
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.execution import Execution
 from orthoray.plan.stacking import even_parts
-from orthoray.support.allocation import free_memory, may_use_gpus
 from orthoray.support.errors import InputError, RunError
-from orthoray.support.files import size_text
 from orthoray.support.progress import bar
-from orthoray.sweep.cluster.connection import connect, ray_is_running
+from orthoray.sweep.cluster.connection import connect
 from orthoray.sweep.extraction_tasks import ModelFiles, extract_task, traits_task
 from orthoray.sweep.file_server import file_server
 from orthoray.sweep.pool import Pool
@@ -65,7 +62,6 @@ def try_on_a_worker(source: VectorSource, execution: Execution) -> VectorSource:
     model = source.runnable().with_stored_traits()
     if model.is_ready:
         return model
-    _check_local_memory(model, execution)
     model.download()
     outcomes: list[Any] = []
     with (
@@ -77,19 +73,6 @@ def try_on_a_worker(source: VectorSource, execution: Execution) -> VectorSource:
         _submit(pool, model, outcomes.append, traits_task, files, name=f"try {model.label}")
         pool.drain()
     return model.with_traits(_unless_failed(outcomes.pop(), model))
-
-
-def _check_local_memory(model: ExtractingSource, execution: Execution) -> None:
-    """Raise InputError if the weights would have to go into this machine's memory, and cannot."""
-    if execution.cluster is not None or ray_is_running():
-        return
-    if execution.device != "cpu" and may_use_gpus() and torch.cuda.is_available():
-        return
-    if model.bytes > (free := free_memory()).bytes:
-        raise InputError(
-            f"{model.label} takes {size_text(model.bytes)} of memory, and {size_text(free.bytes)} "
-            f"is free {free.where}; {model.memory_advice}use GPUs or a larger machine"
-        )
 
 
 def _submit(

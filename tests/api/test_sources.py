@@ -9,8 +9,7 @@ from orthoray.api.running import open_job
 
 PLUGIN = '''
 import numpy as np
-from orthoray.embeddings.registry import register_source
-from orthoray.embeddings.source import ModelShape, VectorSource
+from orthoray import ModelShape, VectorSource, register_source
 
 
 class Ruler(VectorSource):
@@ -77,7 +76,7 @@ def test_trials_are_named_by_the_sources_code_keys_and_files(job, tmp_path):
     assert len({names(), edited, names("{source: ruler, width: 4}"), *map(with_notes, "ab")}) == 5
 
 
-def test_the_built_in_sources_have_names_too(write_job, models, treebank, tmp_path):
+def test_the_built_in_sources_have_names_too(models, treebank, tmp_path):
     def names(model):
         (tmp_path / "job.yaml").write_text(f"models: [{model}]\ntreebank: {treebank}\nlayers: 1")
         return [trial.name for trial in open_job(tmp_path / "job.yaml", tmp_path / "o").trials()]

@@ -1,4 +1,4 @@
-"""The model's forward pass against the machine's rate of matrix products."""
+"""The model's forward pass: against the machine's rate of matrix products, and at many sites."""
 
 import statistics
 import time
@@ -7,7 +7,10 @@ import torch
 
 from orthoray.api.running import open_job
 from orthoray.embeddings.extraction import Extractor, compact
+from orthoray.embeddings.options import Reading
 from tests.benchmarks.jobs import QUICK
+
+DECODERS = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def product_rate():
@@ -26,7 +29,7 @@ def product_rate():
 def measure(options, scratch):
     """The shard of middling sentences, all layers. Padding and attention count as no work."""
     dataset = open_job(QUICK, scratch, options.overrides).plan.datasets[0]
-    dataset.source.checkpoint.fetch_weights()
+    dataset.source.download()
     entry, layers = dataset.vectors["train"], range(dataset.source.shape.layers + 1)
     pieces = entry.shard_pieces(len(entry.shards) // 2)
     extractor = Extractor(dataset.source.checkpoint.folder, torch.device("cpu"))
@@ -43,3 +46,39 @@ def measure(options, scratch):
         "80% of the matrix-product rate",
         f"{rate / peak:.0%}: {rate / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s",
     )
+
+
+def sites(options, scratch):
+    """Three sites and two poolings beside one of each, at all layers, for half a middling shard."""
+    for model in DECODERS:
+        overrides = [*options.overrides, f"model={model}", "layers=1"]
+        dataset = open_job(QUICK, scratch, overrides).plan.datasets[0]
+        dataset.source.download()
+        entry = dataset.vectors["train"]
+        pieces = entry.shard_pieces(len(entry.shards) // 2)[::2]
+        layers = range(1, dataset.source.shape.layers + 1)
+        one = [Reading("residual", "mean", layer) for layer in layers]
+        six = [
+            Reading(site, pooling, layer)
+            for site in ("residual", "attention", "mlp")
+            for pooling in ("mean", "last")
+            for layer in layers
+        ]
+        extractor = Extractor(dataset.source.checkpoint.folders, torch.device("cpu"))
+        extractor.read(pieces[:1], six)  # Reads the weights from disk, and finds the sites.
+        seconds = [_seconds(extractor, pieces, readings) for readings in (one, six, six, one)]
+        alone = min(seconds[0], seconds[3])
+        together = min(seconds[1], seconds[2])
+        yield (
+            f"three sites and two poolings of {dataset.source.label}",
+            "1.3 times one extraction at most",
+            f"{together / alone:.2f} times: {together:.1f} s and {alone:.1f} s",
+        )
+
+
+def _seconds(extractor, pieces, readings):
+    """The processor's time for what a worker does with a shard, up to what the cache stores."""
+    started = time.process_time()
+    for vectors in extractor.read(pieces, readings).values():
+        compact(vectors)
+    return time.process_time() - started

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from orthoray.corpus.reader import read_conllu
+from orthoray.corpus.formats import read_sentences
 from orthoray.embeddings.cache import DamagedCacheError, Entry
 from orthoray.embeddings.checkpoint import find_checkpoint
 from orthoray.embeddings.extraction import Extractor, compact
@@ -15,7 +15,7 @@ from orthoray.embeddings.model import CachedModel
 def filled(models, treebank, tmp_path, monkeypatch):
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path))
     monkeypatch.setattr("orthoray.embeddings.cache.SHARD_WORDS", 100)
-    words = [sentence.forms for sentence in read_conllu(treebank)] + [("x" * 90, "y" * 90)]
+    words = [sentence.forms for sentence in read_sentences(treebank)] + [("x" * 90, "y" * 90)]
     entry = Entry(CachedModel(find_checkpoint(str(models["bert"]))), words)
     extractor = Extractor(models["bert"], torch.device("cpu"))
     entry.save()

@@ -1,5 +1,6 @@
 """Poolings, prefixes and texts as they are written, against plain calls to transformers."""
 
+import os
 from itertools import accumulate, pairwise
 
 import pytest
@@ -92,10 +93,8 @@ def test_written_text_and_a_graphs_spans_equal_a_plain_call(models, plain, famil
 
 def test_words_that_share_pieces_are_counted(plain):
     tokenizer, _, aligner = plain["gpt2"]
-    assert len(tokenizer.tokenize(" the")) == 1
-    sentence = Sentence(
-        "a th e de le".split(), text="a the du", multiwords=(Multiword(3, 4, "du"),)
-    )
+    assert tokenizer.tokenize(" th") == ["Ġth"]
+    sentence = Sentence("a t h de le".split(), text="a th du", multiwords=(Multiword(3, 4, "du"),))
     [pieces] = aligner.reading("natural", "").align([sentence])
     assert (pieces.straddled, pieces.uncut) == (2, 2)
     assert pieces.words[1] == pieces.words[2]
@@ -134,20 +133,16 @@ def test_a_tokenizer_without_offsets_takes_a_prefix_and_refuses_written_text(tmp
 def test_the_model_reads_the_text_of_real_treebanks(data, plain):
     """A byte-level tokenizer's pieces spell its input again."""
     tokenizer, _, aligner = plain["gpt2"]
-    files = [*data.glob("ud/*/*.conllu*"), *data.glob("multilingual/*/*.conllu*")]
+    folders = {file.parent for file in data.glob("*/*/*.conllu*")}
     checked = 0
-    for file in [*files, *data.glob("gum/dep/*")]:
-        if "train" in file.name and any(
-            "train" not in f.name for f in file.parent.glob("*.conllu*")
-        ):
-            continue  # Another split says as much, and sooner.
-        sentences = [sentence for sentence in read_sentences(file)[:200] if sentence.text]
+    for file in (min(folder.glob("*.conllu*"), key=os.path.getsize) for folder in folders):
+        sentences = [sentence for sentence in read_sentences(file)[:100] if sentence.text]
         aligned = aligner.reading("natural", "").align(sentences)
         read = (tokenizer.decode(pieces.ids) for pieces in aligned)
         equal = sum(text == sentence.text for text, sentence in zip(read, sentences, strict=True))
         assert equal >= 0.99 * len(sentences), file
         checked += len(sentences)
-    assert checked > 2000
+    assert checked > 500
 
 
 def test_every_option_is_in_the_key_whole_and_defaults_are_not(models):

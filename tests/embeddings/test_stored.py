@@ -1,3 +1,4 @@
+import json
 import os
 
 import h5py
@@ -6,10 +7,14 @@ import pytest
 import safetensors.torch
 import torch
 
-from orthoray import InputError
-from orthoray.corpus.reader import read_conllu
+from orthoray import InputError, Probe
+from orthoray.api.file_vectors import file_vectors
+from orthoray.api.probed_model import ModelChoice
+from orthoray.api.running import open_job
+from orthoray.corpus.formats import read_sentences
 from orthoray.corpus.treebank import load_treebank
 from orthoray.embeddings.stored import StoredVectors
+from orthoray.probes.settings import Settings
 from tests import tiny
 from tests.helpers import ROOT
 
@@ -30,7 +35,7 @@ def save(path, arrays):
 @pytest.fixture
 def arrays(treebank):
     """Each value is its sentence's number, and 100 more in the second layer."""
-    sizes = enumerate(map(len, read_conllu(treebank)))
+    sizes = enumerate(map(len, read_sentences(treebank)))
     return {str(n): np.zeros((2, size, 3)) + np.array([[[n]], [[n + 100]]]) for n, size in sizes}
 
 
@@ -44,7 +49,7 @@ def test_each_split_gets_its_sentences_vectors(arrays, treebank, tmp_path, suffi
     arrays = arrays if layers == 2 else {key: own[1] for key, own in arrays.items()}
     source, sentences = (
         opened(save(tmp_path / f"a{suffix}", arrays), treebank),
-        read_conllu(treebank),
+        read_sentences(treebank),
     )
     assert source.shape[:2] == (layers - 1, 3)
     dev = load_treebank(str(treebank)).splits["dev"]
@@ -92,9 +97,55 @@ def test_a_file_that_is_overwritten_after_planning_is_refused(arrays, treebank, 
         vectors.read(1, vectors.pieces > 0)
 
 
+def test_files_can_say_which_layers_they_hold(arrays, treebank, models, tmp_path):
+    save(tmp_path / "a.npz", arrays)
+
+    def plan(layers, wanted):
+        stored = f"{{vectors: a.npz, layers: {layers}}}"
+        text = f"models: {{bert: {models['bert']}, mine: {stored}}}\ntreebank: {treebank}"
+        (tmp_path / "job.yaml").write_text(f"{text}\nlayers: {wanted}\nseeds: 1\nprobes: dep_depth")
+        return open_job(tmp_path / "job.yaml", tmp_path / "out").plan
+
+    def stored_trials(*arguments):
+        return [trial for trial in plan(*arguments).trials if trial.data.model == "mine"]
+
+    assert sorted(trial.layer for trial in stored_trials("[14, 2]", "all")) == [2, 14]
+    [second], [first] = stored_trials("[14, 2]", 2), stored_trials("[2, 14]", 2)
+    assert first.data.read(2)["dev"].max() < 100 <= second.data.read(2)["dev"].min()
+    assert first.name != second.name
+    assert stored_trials("0-1", 1)[0].name == stored_trials("null", 1)[0].name
+    with pytest.raises(InputError, match="mine has layers 2, 14, not 1"):
+        plan("[2, 14]", 1)
+    with pytest.raises(InputError, match=r"layers: names 1, and .*a\.npz holds 2"):
+        plan(14, 1)
+
+    probe = Probe(Settings(objectives=("dep_depth",)), torch.eye(3), torch.ones(1, 3))
+    probe.origin = second.origin()
+    sentences = read_sentences(treebank)
+    found = file_vectors(probe, ModelChoice(), sentences, treebank, tmp_path / "a.npz")
+    assert found.read(torch.device("cpu")).min() == 100
+
+
+def test_a_graph_has_a_row_for_each_node(tmp_path):
+    graphs = [
+        {"text": f"Ann is Bo's mother, {n}.", "nodes": [[7, 9], [0, 3]], "edges": [[1, 0]]}
+        for n in range(10)
+    ]
+    (tmp_path / "g.jsonl").write_text("\n".join(map(json.dumps, graphs)))
+    file = save(tmp_path / "a.npz", {str(n): np.ones((2, 3)) for n in range(10)})
+    vectors = opened(file, tmp_path / "g.jsonl").vectors("train", [])
+    assert vectors.read(0, vectors.pieces > 0).shape == (16, 3)
+    save(file, {str(n): np.ones((5, 3)) for n in range(10)})
+    with pytest.raises(InputError, match=r"graph 1 \(Bo Ann\) has 2 nodes; store a row for each"):
+        opened(file, tmp_path / "g.jsonl")
+
+
 def test_a_row_for_each_piece_is_recognised_and_the_docs_convert_it(models, treebank, tmp_path):
     """Each piece's value is the number of its word, and those of [CLS] and [SEP] are -9."""
-    sentences, wordpiece = [own.forms for own in read_conllu(treebank)], tiny.wordpiece()[0].model
+    sentences, wordpiece = (
+        [own.forms for own in read_sentences(treebank)],
+        tiny.wordpiece()[0].model,
+    )
     dump = {}
     for key, words in enumerate(sentences):
         owners = [number for number, word in enumerate(words) for _ in wordpiece.tokenize(word)]
