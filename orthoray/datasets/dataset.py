@@ -15,7 +15,7 @@ from orthoray.datasets.targets import Targets
 from orthoray.embeddings.source import SplitVectors, Vectors, VectorSource
 from orthoray.job.loading import JobFile
 from orthoray.output.records import SplitCounts
-from orthoray.probes.recipe import Shape, shape_of
+from orthoray.probes.recipe import StackShape, shape_of
 from orthoray.probes.settings import Settings
 from orthoray.support.array_digest import digest_arrays
 from orthoray.support.errors import InputError
@@ -179,7 +179,7 @@ class TrainingSet:
             )
         self.source = self.members[0].source
         self.model = self.members[0].model
-        self._shapes: dict[Settings, Shape] = {}
+        self._shapes: dict[Settings, StackShape] = {}
 
     @property
     def names(self) -> list[str]:
@@ -211,7 +211,7 @@ class TrainingSet:
     def train_lengths(self) -> NDArray[np.int64]:
         return np.concatenate([member.targets.lengths["train"] for member in self.members])
 
-    def shape(self, settings: Settings) -> Shape:
+    def shape(self, settings: Settings) -> StackShape:
         """Return the shape of a `fast` trial on the training split."""
         if (key := settings.model_copy(update={"seed": 0})) not in self._shapes:
             used = [
