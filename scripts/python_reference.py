@@ -36,12 +36,18 @@ def _section(name: str, public: griffe.Object) -> Iterator[str]:
 
 def _members(public: griffe.Class) -> Iterator[str]:
     """Yield a list item for each public member that is a field or has a docstring."""
+    described = {
+        item.name: item.description
+        for section in _sections(public)
+        if isinstance(section, griffe.DocstringSectionAttributes)
+        for item in section.value
+    }
     for name, member in public.all_members.items():
         target = member.final_target if isinstance(member, griffe.Alias) else member
         is_field = isinstance(target, griffe.Attribute) and target.annotation is not None
         if name.startswith("_") or not (target.docstring or is_field):
             continue
-        text = _one_line(target.docstring.value) if target.docstring else ""
+        text = _one_line(target.docstring.value if target.docstring else described.get(name, ""))
         yield f"- `{_heading(target)}`" + (f": {text}" if text else "")
 
 
@@ -83,15 +89,20 @@ def _plain(annotation: object) -> str:
     return re.sub(r"\bAnyPath\b", "str | Path", str(annotation))
 
 
-def _docstring(public: griffe.Object) -> str:
+def _sections(public: griffe.Object) -> list[griffe.DocstringSection]:
     if public.docstring is None:
         raise ValueError(f"{public.path} is public, and needs a docstring")
+    return public.docstring.parse("google", warnings=False)
+
+
+def _docstring(public: griffe.Object) -> str:
+    """Return a docstring as Markdown. What it says of attributes goes into the list of members."""
     parts = []
-    for section in public.docstring.parse("google", warnings=False):
+    for section in _sections(public):
         if isinstance(section, griffe.DocstringSectionParameters):
             items = (f"- `{item.name}`: {_one_line(item.description)}" for item in section.value)
             parts.append("\n".join(items))
-        else:
+        elif not isinstance(section, griffe.DocstringSectionAttributes):
             parts.append(str(section.value))
     return "\n\n".join(parts)
 

@@ -9,6 +9,7 @@ from tests.helpers import ROOT, save_only
 
 SHOWS = {
     "control": ["tables/best_layers.tex"],
+    "decoders": ["tables/best_layers.csv"],
     "labels": ["tables/labels_1.csv", "tables/confusions_1.tex", "figures/similarity_1.png"],
     "layers": ["figures/layers.png", "figures/dimensions.pdf"],
     "memorisation": ["tables/best_layers.csv"],

@@ -11,7 +11,9 @@ from orthoray.embeddings.source import VectorSource
 from orthoray.plan.execution import Execution
 from orthoray.plan.inputs import naming
 from orthoray.plan.job_data import JobData
+from orthoray.plan.model_checks import check_local_memory
 from orthoray.support.errors import InputError
+from orthoray.sweep.cluster.connection import ray_is_running
 
 
 def try_models(data: JobData, execution: Execution) -> JobData:
@@ -31,6 +33,8 @@ def try_models(data: JobData, execution: Execution) -> JobData:
 
 
 def _tried_on_a_worker(source: VectorSource, execution: Execution) -> VectorSource:
+    if not ray_is_running():
+        check_local_memory(source, execution)
     from orthoray.sweep.extraction import try_on_a_worker
 
     return try_on_a_worker(source, execution)

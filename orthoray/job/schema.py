@@ -57,16 +57,16 @@ class SearchRange(settings.StrictModel):
     trials: int = Field(default=12, ge=2, le=1000, description="How many values to try.")
     goal: Annotated[str, AfterValidator(_goal)] = Field(
         default="fewest_dims",
-        description="What wins, on dev. `fewest_dims` is the probe with the fewest dimensions among "
-        "those within `tolerance` of the best main metric, which is ρ, a label's accuracy or a "
-        "head's UAS. `best_` with a metric, as in `best_uuas`, `best_bits` or `best_loss`, is the "
-        "probe with its best value. `best_spearman` goes by the main metric.",
+        description="What wins, on dev. `fewest_dims` is the probe with the fewest dimensions "
+        "among those within `tolerance` of the best main metric, which is ρ, a label's accuracy "
+        "or a head's UAS. `best_` with a metric, as in `best_uuas`, `best_bits` or `best_loss`, "
+        "is the probe with its best value. `best_spearman` goes by the main metric.",
     )
     tolerance: float = Field(
         default=0.01,
         ge=0,
         le=2,
-        description="How much of the main metric `fewest_dims` may give up, on a scale from 0 to 1.",
+        description="How much of the main metric `fewest_dims` may give up, as a fraction of 1.",
     )
 
     @model_validator(mode="after")

@@ -16,6 +16,7 @@ PARTS = {
     "memory": jobs.memory,  # First, since it fills the cache.
     "solvers": solvers.measure,
     "extraction": extraction.measure,
+    "sites": extraction.sites,
     "utilisation": jobs.utilisation,
     "joint": jobs.joint,
     "trials": jobs.many_trials,
