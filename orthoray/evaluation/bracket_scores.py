@@ -24,11 +24,6 @@ PHRASE_LENGTHS = {"2": 2, "3-4": 3, "5-7": 5, "8-15": 8, "16+": 16}
 FOUND_OR_MISSED = ("missed", "found")
 
 
-def is_tallied(block: Block) -> bool:  # TRANSITION
-    named = any(trees.names is not None for trees in block.split.trees.values())
-    return getattr(block.split, "is_tallied", named)
-
-
 def band_of(lengths: Indices, bands: dict[str, int]) -> NDArray[np.str_]:
     return np.array(list(bands))[np.searchsorted(list(bands.values()), lengths, "right") - 1]
 
@@ -47,7 +42,7 @@ def add_bracket_scores(
     board.add_totals(objective, "bracket_precision", block, found, in_predicted)
     board.add_totals(objective, "bracket_recall", block, found, in_gold)
     board.add_totals(objective, "bracket_f1", block, 2 * found, in_predicted + in_gold)
-    if is_tallied(block):
+    if block.split.is_tallied:
         _tally_phrases(board, block, objective, gold, predicted)
 
 

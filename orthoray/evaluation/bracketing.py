@@ -5,7 +5,7 @@ included. Words are counted among those that are kept, so punctuation is in no p
 """
 
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -26,12 +26,14 @@ def _among_kept(distances: Distances, words: Mask) -> Distances:
 
 
 def joined_phrases(distances: Distances, words: Mask) -> Bracketing:
-    """Return the binary tree that comes of joining, again and again, the two adjacent groups of
-    words whose mean distance is least. Of equal means, the earliest is taken.
+    """Return the binary tree that comes of joining the nearest adjacent groups, again and again.
+
+    Two groups are as near as their nearest words. Of equally near pairs, the earliest is joined.
+    Taking the mean over their words instead lost 4 points of F1; see docs/constituency.md.
     """
     size = distances.shape[-1]
     phrases = torch.zeros_like(distances, dtype=torch.bool).flatten(-2)
-    sums = pad(_among_kept(distances, words).double().cumsum(-1).cumsum(-2), (1, 0, 1, 0))
+    between = _among_kept(distances, words)  # A group has the row and column of its first word.
     # Gap g lies before word g. The group on its left begins at `starts`, and the group on its right
     # stops before `ends`.
     gaps = torch.arange(1, size, device=distances.device).expand(*distances.shape[:-2], -1)
@@ -39,31 +41,24 @@ def joined_phrases(distances: Distances, words: Mask) -> Bracketing:
     ends = gaps + 1
     is_open = gaps < words.sum(-1, keepdim=True)
     for _ in range(size - 1):
-        means = _mean_across(sums, starts, gaps, ends).where(is_open, torch.inf)
-        chosen = means.argmin(-1, keepdim=True)
+        across = between.flatten(-2).gather(-1, starts * size + gaps)
+        chosen = across.where(is_open, torch.inf).argmin(-1, keepdim=True)
         start = starts.gather(-1, chosen)
         end = ends.gather(-1, chosen)
         is_join = is_open.gather(-1, chosen)
         phrases.scatter_(-1, (start * size + end - 1) * is_join, is_join)
         is_open.scatter_(-1, chosen, False)
+        _merge(between, start, chosen + 1)
         starts = start.where(gaps == end, starts)
         ends = end.where(gaps == start, ends)
     return phrases.view(distances.shape)
 
 
-def _mean_across(
-    sums: Float[Tensor, "*tree end end"], starts: Tensor, gaps: Tensor, ends: Tensor
-) -> Float[Tensor, "*tree gap"]:
-    """Return the mean distance between the words on each gap's left and those on its right.
-
-    `sums[i, j]` is the sum of the first i rows of the distances over their first j columns.
-    """
-
-    def at(rows: Tensor, columns: Tensor) -> Tensor:
-        return sums.flatten(-2).gather(-1, rows * sums.shape[-1] + columns)
-
-    total = at(gaps, ends) - at(starts, ends) - at(gaps, gaps) + at(starts, gaps)
-    return total / ((gaps - starts) * (ends - gaps))
+def _merge(between: Distances, left: Int[Tensor, "*tree 1"], right: Int[Tensor, "*tree 1"]) -> None:
+    """Give the left group the lesser of its own and the right group's distances, in place."""
+    left, right = (group.expand(between.shape[:-1])[..., None, :] for group in (left, right))
+    row = torch.minimum(between.gather(-2, left), between.gather(-2, right))
+    between.scatter_(-2, left, row).scatter_(-1, left.mT, row.mT)
 
 
 def gold_phrases(heights: Distances, words: Mask) -> Bracketing:

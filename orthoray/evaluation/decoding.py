@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
+from orthoray.evaluation.arborescence import best_trees
 from orthoray.evaluation.predicted import Predicted
 from orthoray.evaluation.trees import Heads, Mask, directed_tree, path_sums, rerooted, spanning_tree
 from orthoray.structures.objective import ROOT_LABEL, Objective, readout_of
@@ -53,11 +54,8 @@ def decode(
     tree = spanning_tree(distances, words)
     if not is_directed:
         return DecodedTrees(tree)
-    heads = None
-    if readout_of(objective).chooses_heads:
-        from orthoray.evaluation.arborescence import best_trees  # TRANSITION
-
-        heads = best_trees(predicted.values[objective], words)
+    chooses_heads = readout_of(objective).chooses_heads
+    heads = best_trees(predicted.values[objective], words) if chooses_heads else None
     if labelled := companion(objective, "labels", predicted.labels):
         return _labelled_trees(predicted, objective, labelled, DecodedTrees(tree, heads), words)
     if heads is None and (of_depths := companion(objective, "depths", predicted.values)):

@@ -12,7 +12,6 @@ from orthoray.evaluation.bracket_scores import (
     FOUND_OR_MISSED,
     add_bracket_scores,
     band_of,
-    is_tallied,
 )
 from orthoray.evaluation.decoding import (
     DecodedTrees,
@@ -47,8 +46,6 @@ _EDGE_LENGTHS = {"1": 1, "2": 2, "3-4": 3, "5-7": 5, "8+": 8}
 
 def trees_of(split: Split, objective: str) -> GoldTrees | None:
     """Return the gold trees of an objective's structure, or None if that is no tree."""
-    if not split.trees and objective.startswith("dep_"):  # TRANSITION
-        return GoldTrees("edges")
     return split.trees.get(Objective.named(objective).structure)
 
 
@@ -86,9 +83,6 @@ def add_tree_scores(board: Scoreboard, block: Block, predicted: Predicted) -> No
             has_las.add(trees.labelled)
 
 
-add_attachments = add_tree_scores  # TRANSITION
-
-
 def _add_roots(board: Scoreboard, block: Block, objective: str, depths: Tensor) -> None:
     gold = block.gold(objective)
     words = block.not_punctuation & ~gold.isnan()
@@ -123,7 +117,7 @@ def add_edge_scores(board: Scoreboard, block: Block, objective: str, undirected:
     gold = gold.where(_are_trees(block, distances)[:, None], -1)
     found = shared_edges(gold, undirected)
     board.count(objective, "uuas", block, found, gold >= 0)
-    if is_tallied(block) and _has_heads(block.split, objective):
+    if block.split.is_tallied and _has_heads(block.split, objective):
         _tally_edges(board, block, objective, gold, found)
 
 
@@ -170,7 +164,7 @@ def _add_labels(
     if among is not None:
         asked = asked & among
     board.count(objective, "label_accuracy", block, right, asked)
-    if is_tallied(block):
+    if block.split.is_tallied:
         numbers = block.gold(labelled)[asked].long().cpu().numpy()
         gold = np.array(block.split.labels[labelled])[numbers]
         sentences = block.sentences[asked.nonzero()[:, 0].cpu().numpy()]
@@ -213,8 +207,8 @@ def separate_uas(
     board = Scoreboard(split, len(depth_probes))
     for block in blocks(split):
         vectors = block.vectors()
-        distances = predict_distances(vectors).distances(of_distances)
-        depths = predict_depths(vectors).values[of_depths]
+        distances = predict_distances(vectors, block.lengths).distances(of_distances)
+        depths = predict_depths(vectors, block.lengths).values[of_depths]
         heads = directed_tree(distances, depths, block.not_punctuation)
         add_head_scores(board, block, of_distances, heads)
     return board.result()
@@ -239,7 +233,7 @@ def predicted_trees(
         block = Block(split, np.array(sentences))
         predict = Predictor([probes[n] for n in numbers], objectives, split.vectors.device)
         objective = tree_objectives(objectives)[0]
-        found = decode(predict(block.vectors()), objective, block.not_punctuation)
+        found = decode(predict(block.vectors(), block.lengths), objective, block.not_punctuation)
         heads = found.undirected if found.heads is None else found.heads
         for number, rows in zip(numbers, heads.tolist(), strict=True):
             trees[number] = [row[:n] for row, n in zip(rows, block.lengths, strict=True)]

@@ -46,7 +46,7 @@ def joined_one_by_one(distances):
     groups = [(index, index + 1) for index in range(len(distances))]
     while len(groups) > 2:
         pairs = itertools.pairwise(groups)
-        at = np.argmin([distances[a:b, c:d].mean() for (a, b), (c, d) in pairs])
+        at = np.argmin([distances[a:b, c:d].min() for (a, b), (c, d) in pairs])
         groups[at : at + 2] = [(groups[at][0], groups[at + 1][1])]
         yield groups[at]
 
