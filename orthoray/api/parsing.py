@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from orthoray.api.embedding import word_vectors
@@ -65,7 +66,10 @@ def parse(
     vectors = word_vectors(source, sentences, sorted({p.origin["layer"] for p, _ in predictors}))
     by_layer = [(Predictor([p], names, _CPU), p.origin["layer"]) for p, names in predictors]
     for number, sentence in enumerate(sentences):
-        predicted, *of_depths = (predict(vectors[at][number][None]) for predict, at in by_layer)
+        predicted, *of_depths = (
+            predict(vectors[layer][number][None], np.array([len(sentence)]))
+            for predict, layer in by_layer
+        )
         for other in of_depths:
             kept = {n: v for n, v in predicted.values.items() if readout_of(n).targets != "depths"}
             predicted = predicted._replace(values={**kept, **other.values})

@@ -1,4 +1,4 @@
-"""`orthoray demo`: the real pipeline, on a small model and generated sentences."""
+"""`orthoray demo`: the real pipeline, on a small model and generated text."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from orthoray.cli.run import run
+from orthoray.corpus.families import generate_families
 from orthoray.corpus.grammar import generate_conllu
 
 SENTENCES = 500
+STORIES = 3000
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _NOTICE = (
     f"The demo probes {MODEL} on {SENTENCES} sentences that a small grammar generates.\n"
@@ -23,17 +25,36 @@ seeds: 3
 probes:
   - objectives: [dep_depth, dep_distance]
 """
+_GRAPHS_NOTICE = f"The demo probes {MODEL} for the family trees of {STORIES:,} generated stories."
+_GRAPHS_JOB = f"""\
+# Written by `orthoray demo --graphs`. The stories are generated, not real text.
+model: {MODEL}
+treebank: families.jsonl
+layers: [0, 2, 4, 6]
+seeds: 2
+probes:
+  - {{objectives: [graph_distance, graph_depth, graph_label]}}
+  - {{objectives: [graph_distance, graph_depth, graph_label], weights: random}}
+"""
 
 
-def demo(out: Annotated[Path, Option(help="The output folder.")] = Path("runs/demo")) -> None:
-    """Run a small job on a small model and generated sentences."""
+def demo(
+    out: Annotated[Path, Option(help="The output folder.")] = Path("runs/demo"),
+    graphs: Annotated[
+        bool, Option("--graphs", help="Probe for family trees in stories, and not for syntax.")
+    ] = False,
+) -> None:
+    """Run a small job on a small model and generated text."""
     from orthoray.output.folder import OutputFolder
     from orthoray.support.ownership import never
 
     folder = OutputFolder(out)
-    print(_NOTICE, flush=True)
+    print(_GRAPHS_NOTICE if graphs else _NOTICE, flush=True)
     folder.check_usable()
-    job = folder.path / "input" / "demo.yaml"
-    folder.guarded.write(job.with_name("generated.conllu"), generate_conllu(SENTENCES), never)
-    folder.guarded.write(job, _JOB, never)
-    run(job, folder.path)
+    if graphs:
+        files = {"families.jsonl": generate_families(STORIES), "families.yaml": _GRAPHS_JOB}
+    else:
+        files = {"generated.conllu": generate_conllu(SENTENCES), "demo.yaml": _JOB}
+    for name, content in files.items():
+        folder.guarded.write(folder.path / "input" / name, content, never)
+    run(folder.path / "input" / ("families.yaml" if graphs else "demo.yaml"), folder.path)

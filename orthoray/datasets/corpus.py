@@ -51,9 +51,7 @@ class Corpus(NamedTuple):
             labels=self.labels,
             sizes=split.sizes,
             trees={structure: trees.copied() for structure, trees in split.trees.items()},
-            **(
-                {"is_tallied": split.is_tallied} if hasattr(Split, "is_tallied") else {}
-            ),  # TRANSITION
+            is_tallied=split.is_tallied,
         )
 
 

@@ -22,7 +22,6 @@ from orthoray.structures import wordnet
 from orthoray.structures.open_wordnet import OpenWordnet
 from orthoray.structures.registry import BUILT_IN
 from orthoray.structures.structure import Structure
-from orthoray.support.array_digest import digest_arrays as digest_arrays
 from orthoray.support.errors import InputError
 from orthoray.support.files import cache_root, digest, file_digest
 from orthoray.support.ownership import by_name, guarded_cache

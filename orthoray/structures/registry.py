@@ -4,7 +4,15 @@ import re
 from typing import get_args
 
 from orthoray.readouts.registry import readouts
-from orthoray.structures import constituency, dependency, graph, lexical, position, random
+from orthoray.structures import (
+    constituency,
+    dependency,
+    graph,
+    lexical,
+    position,
+    random,
+    word_type,
+)
 from orthoray.structures.needs import NEEDS
 from orthoray.structures.objective import Objective
 from orthoray.structures.structure import Baseline, Structure, TreeKind
@@ -13,7 +21,8 @@ from orthoray.structures.structure import LexicalPairs as LexicalPairs
 from orthoray.support.errors import InputError, unknown
 
 BUILT_IN = tuple(
-    module.STRUCTURE for module in (dependency, lexical, position, random, constituency, graph)
+    module.STRUCTURE
+    for module in (dependency, lexical, position, random, constituency, graph, word_type)
 )
 _STRUCTURES: dict[str, Structure] = {}
 

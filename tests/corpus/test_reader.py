@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.heads import is_tree
-from orthoray.corpus.reader import read_conllu, read_words
+from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.sentence import MAX_WORDS
 from orthoray.support.errors import InputError
 
@@ -161,7 +161,7 @@ def test_the_columns_of_the_awkward_file(data):
 
 def test_a_file_without_heads_has_words_and_no_trees(cli, tmp_path):
     (path := tmp_path / "a.conllu").write_text(row(1, "Rain", "_") + row(2, "fell", "_"))
-    assert read_words(path) == [["Rain", "fell"]]
+    assert [(s.forms, s.has_heads) for s in read_conllu(path)] == [(("Rain", "fell"), False)]
     status, _, error = cli("check", path)
     assert (status, "a.conllu:1: HEAD is '_'" in error, "has no trees" in error) == (2, True, True)
 
