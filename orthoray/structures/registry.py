@@ -16,8 +16,6 @@ from orthoray.structures import (
 from orthoray.structures.needs import NEEDS
 from orthoray.structures.objective import Objective
 from orthoray.structures.structure import Baseline, Structure, TreeKind
-from orthoray.structures.structure import Context as Context
-from orthoray.structures.structure import LexicalPairs as LexicalPairs
 from orthoray.support.errors import InputError, unknown
 
 BUILT_IN = tuple(
