@@ -1,20 +1,11 @@
-"""Keeping the report off the driver's path while a job runs."""
+"""Drawing the report in another process while a job runs, so that the driver is not held up."""
 
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
+from contextlib import contextmanager
 
 from orthoray.output.folder import OutputFolder
-from orthoray.tracking.settings import mlflow_settings
-
-
-def preload() -> None:
-    """Import the report's libraries, which takes seconds, while the driver has time to spare."""
-    import_module("orthoray.report.page").preload()
-    with suppress(Exception), mlflow_settings():  # `publish` says what is wrong with MLflow.
-        import_module("orthoray.tracking.mirror").preload()
 
 
 @contextmanager

@@ -9,28 +9,20 @@ import hashlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from orthoray.support.documents import json_text, read_json
+from orthoray.output.stamp import STAMP_FILE
+from orthoray.storage.bookkeeping import ANY_CONTENT, LEDGER, read_ledger
 from orthoray.support.files import as_bytes, file_digest
 from orthoray.support.ownership import GuardedFolder, by_name
 from orthoray.support.progress import say
-from orthoray.support.spreadsheets import table_starting_with
 
-LEDGER = ".written.json"
-STAMP = ".report.json"
-"""What the report was last drawn from. A folder without a ledger lists the report's files here."""
+LEDGER_FILE = ".written.json"
 DATABASE = "mlflow.db"
-RESULT_FILES = {
-    "results.csv": ["trial", "kind", "objectives"],
-    "summary.csv": ["kind", "objectives", "solver"],
-    "overlap.csv": ["trial", "kind", "objectives"],
-    "baselines.csv": ["treebank", "split", "objective", "baseline"],
-}
-"""The tables of `Results`, with their first columns."""
+RESULT_FILES = "results.csv", "summary.csv", "overlap.csv", "baselines.csv"
+"""These hold the stored scores, and are written whenever a report is asked for."""
 MAIN_FILES = (*RESULT_FILES, "comparisons.csv", "similarity.csv", "report.html")
-"""A report cannot do without these, so another file in the place of one is refused."""
-_FORMAT = 1
-_ANY_CONTENT = "*"
-"""In place of a checksum, for a file that changes by other means or was listed without one."""
+"""A report cannot do without these, so a user's file that has one of their names is refused."""
+_OTHER_FILES = ("layer_comparisons.csv",)
+"""A user's file that has one of these names stays, as it does among the tables and figures."""
 
 
 class DerivedFiles:
@@ -39,31 +31,33 @@ class DerivedFiles:
     def __init__(self, guarded: GuardedFolder) -> None:
         self._guarded = guarded
         self._root = guarded.root
-        stored = read_json(self._root / LEDGER, _FORMAT, {"files": dict[str, list[str]]})
-        listed = stored["files"] if stored else _listed_by_stamp(self._root)
-        self._is_list_lost: bool = stored.get("lost", False) if stored else listed is None
+        ledger = read_ledger(self._root / LEDGER_FILE, self._root / STAMP_FILE)
+        self._is_list_lost: bool = ledger is None or ledger["lost"]
         """After a copy without the hidden files, any file may be ours, until the next report."""
-        self._checksums: dict[str, list[str]] = listed or {}
+        self._checksums: dict[str, list[str]] = ledger["files"] if ledger else {}
 
     @staticmethod
     def start(guarded: GuardedFolder) -> None:
         """Give a new output folder its ledger, which lists nothing yet."""
-        guarded.write(guarded.root / LEDGER, json_text({"format": _FORMAT, "files": {}}), by_name)
+        guarded.write(
+            guarded.root / LEDGER_FILE, LEDGER.text({"files": {}, "lost": False}), by_name
+        )
 
     def is_listed(self, path: Path) -> bool:
         return self._is_list_lost or self._name(path) in self._checksums
 
     def is_unchanged(self, path: Path) -> bool:
         checksums = self._checksums.get(self._name(path), [])
-        return _ANY_CONTENT in checksums or self._has_listed_checksum(path)
+        return ANY_CONTENT in checksums or self._has_listed_checksum(path)
 
     def present(self) -> list[Path]:
         """Return the report's files that are in the folder, changed or not."""
-        paths = [*(self._root / name for name in MAIN_FILES), *self._tables_and_figures()]
+        paths = [self._root / name for name in (*MAIN_FILES, *_OTHER_FILES)]
+        paths += self._tables_and_figures()
         return [path for path in paths if self._guarded.owns(path, self.is_listed)]
 
     def check(self) -> None:
-        """Raise InputError if a link or a user's file is in the place of a main file."""
+        """Raise InputError if a link or a user's file has the name of a main file."""
         for name in MAIN_FILES:
             self._guarded.check(self._root / name, self.is_listed)
 
@@ -82,7 +76,7 @@ class DerivedFiles:
     def claim(self, name: str) -> None:
         """List a file that another program keeps changing, unless a user's has its name."""
         self._guarded.check(self._root / name, self.is_listed)
-        self._list({name: [_ANY_CONTENT]})
+        self._list({name: [ANY_CONTENT]})
 
     def remove_outdated(self, current: Collection[Path]) -> None:
         """End a report: remove the other tables and figures that are as orthoray wrote them."""
@@ -92,7 +86,7 @@ class DerivedFiles:
         listed = self._checksums.items()
         remaining = {name: sums for name, sums in listed if (self._root / name).exists()}
         if self._is_list_lost:
-            remaining[DATABASE] = [_ANY_CONTENT]
+            remaining[DATABASE] = [ANY_CONTENT]
         self._is_list_lost = False
         self._save(remaining)
 
@@ -127,22 +121,6 @@ class DerivedFiles:
             self._save(listed)
 
     def _save(self, checksums: dict[str, list[str]]) -> None:
-        ledger = {"format": _FORMAT, "files": checksums, "lost": self._is_list_lost}
-        self._guarded.write(self._root / LEDGER, json_text(ledger), by_name)
+        ledger = {"files": checksums, "lost": self._is_list_lost}
+        self._guarded.write(self._root / LEDGER_FILE, LEDGER.text(ledger), by_name)
         self._checksums = checksums
-
-
-def _listed_by_stamp(folder: Path) -> dict[str, list[str]] | None:
-    """Return the ledger of a folder that a release without ledgers wrote, or None if it is lost.
-
-    Such a release listed neither the tables of `Results` nor MLflow's database.
-    """
-    stamp = read_json(folder / STAMP, 1, {"files": list[str]})
-    if stamp is None:
-        return None
-    checksums = stamp.get("digests", {})
-    listed = {name: [checksums.get(name, _ANY_CONTENT)] for name in stamp["files"]}
-    for name, columns in RESULT_FILES.items():
-        if (folder / name).is_file() and table_starting_with(columns)(folder / name):
-            listed[name] = [_ANY_CONTENT]
-    return listed | {DATABASE: [_ANY_CONTENT]}

@@ -1,4 +1,8 @@
-"""What the output folder's JSON files hold, beside their `format`."""
+"""What the output folder's JSON files hold.
+
+These are today's records. `storage` upgrades older files as it reads them, so a key is optional
+here only if some of today's jobs have no use for it.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NotRequired
@@ -7,22 +11,51 @@ from typing_extensions import TypedDict  # pydantic checks only this one under P
 
 from orthoray.probes.settings import Kind, Norm, Overlap, Penalty, Solver
 
-MANY_UNKNOWN = 0.01
-"""From this share of `unknown_words` on, the report names them."""
-
 
 class ModelRecord(TypedDict):
     name: str
     revision: str
     layers: int
     width: int
-    widths: NotRequired[Sequence[int]]
+    widths: Sequence[int]
+    """The width of each layer, or nothing if all have the same."""
     max_pieces: int
+    options: dict[str, str]
+    """How the model is run and read, such as its `site`, where that is not the default."""
     series: NotRequired[str]
+    """For a checkpoint, the training run that it comes from."""
     step: NotRequired[int]
-    """Of a checkpoint: the training run that it is from, and how far that had come."""
+    """For a checkpoint, how far its training run had come."""
     same_as: NotRequired[str]
-    """Of one of a run's first steps, the earliest model that has the same weights."""
+    """For one of a run's first steps, the earliest model that has the same weights."""
+
+
+class MetricRecord(TypedDict):
+    title: str
+    higher_is_better: bool
+
+
+class ObjectiveRecord(TypedDict):
+    """All that a report must know of an objective, so that it needs no plugin."""
+
+    structure: str
+    readout: str
+    targets: str
+    """What the readout is trained to predict, such as `distances` or `labels`."""
+    main_metric: str
+    """The metric by which layers are chosen. Higher is better."""
+    further_metrics: dict[str, MetricRecord]
+    """The metrics that the readout adds to the standard ones."""
+    control: bool
+    reported_on: Literal["test", "train"]
+    """A control that measures memorisation is reported on the training split."""
+    is_tree: bool
+    """Whether trees are decoded from the predictions for this structure."""
+    baselines: list[str]
+    """The names of its baselines, with the usual one first.
+
+    A file in baselines/ has the usual ones under a split's name, and others under `SPLIT:NAME`.
+    """
 
 
 class SplitCounts(TypedDict):
@@ -30,14 +63,19 @@ class SplitCounts(TypedDict):
     words: int
     skipped_sentences: int
     erased_words: int
-    unknown_words: NotRequired[int]
-    also_in_train: int
-    """The sentences that were trained on as well. From format 3 on there are none."""
-    left_out: NotRequired[int]
-    """Of train, the sentences that are also in dev or test. No other figure counts them."""
+    unknown_words: int | None
+    """None if they were not counted."""
+    straddled_words: int
+    """The words that share a piece with a neighbour, which only natural spacing allows."""
+    uncut_words: int
+    """The words that share all their pieces with the rest of a contraction."""
+    left_out: int
+    """The training sentences that are also in dev or test. No other figure here counts them."""
 
 
 class ExampleRecord(TypedDict):
+    """A test sentence whose predicted tree the report draws."""
+
     words: Sequence[str]
     upos: Sequence[str]
     heads: Sequence[int]
@@ -48,6 +86,8 @@ class TrialRecord(TypedDict):
 
     objectives: list[str]
     kind: Kind
+    preset: str | None
+    """The configuration of the paper that has such a probe, if one does."""
     solver: Solver
     norm: Norm
     penalty: Penalty
@@ -56,42 +96,43 @@ class TrialRecord(TypedDict):
     seed: int
     layer: int
     weights: str
-    solver_version: NotRequired[int]
+    solver_version: int
     model: str
     trained_on: list[str]
+    train_sentences: int
+    """The size of the sample of the training split that it was trained on, or 0 for all of it."""
     rotations: NotRequired[list[int]]
+    """For a probe with several rotations, the number of the one that each treebank uses."""
     left_out: NotRequired[dict[str, int]]
-    """Per treebank, the further training sentences that it is scored on in other treebanks."""
+    """For each treebank, the training sentences left out because other treebanks score them."""
     adapted_to: NotRequired[str]
     adapted_on: NotRequired[int]
-    transfers: NotRequired[dict[str, str]]
-    """Per unseen treebank that it is tested on, the name of its file in transfers/."""
+    transfers: dict[str, str]
+    """For each unseen treebank that it is tested on, the name of its file in transfers/."""
 
 
-class TreebankRecord(TypedDict):
-    made_of: NotRequired[dict[str, str]]
+class DatasetRecord(TypedDict):
+    """A treebank as one model reads it."""
+
+    model: str
+    treebank: str
+    made_of: dict[str, str]
     files: dict[str, str]
+    """The checksum of each of the treebank's files."""
     digest: str
     gold_digests: dict[str, str]
     max_pieces: int
     splits: dict[str, SplitCounts]
     examples: list[ExampleRecord]
-
-
-class DatasetRecord(TreebankRecord):
-    """A treebank as one model has it."""
-
-    model: str
-    treebank: str
-    baseline: NotRequired[str]
-    """The name of its file in baselines/."""
-    skipped: NotRequired[dict[str, list[int]]]
-    """Per split, the numbers of the sentences that are too long for the model.
+    baseline: str | None
+    """The name of its file in baselines/, if it has one."""
+    skipped: dict[str, list[int]]
+    """For each split, the numbers of the sentences that are too long for the model.
 
     Training sentences that are left out have no number.
     """
-    repeats: NotRequired[dict[str, list[tuple[int, int]]]]
-    """Per split, each scored sentence that has an earlier one's words, and that earlier one.
+    repeats: dict[str, list[tuple[int, int]]]
+    """For each split, every sentence that has an earlier one's words, with that earlier one.
 
     Skipped sentences have no number here.
     """
@@ -104,51 +145,85 @@ class SearchRecord(TypedDict):
     tolerance: float
     candidates: list[str]
     winner: str | None
-    also_listed: NotRequired[list[str]]
+    also_listed: list[str]
     """The candidates that the job also asks for outside a search."""
 
 
 class JobRecord(TypedDict):
-    """job.json. The options under `job` are declared by `Job`."""
+    """The content of job.json."""
 
     name: str
     job: dict[str, Any]
+    """The options that the job file set. `job.schema.Job` declares them."""
     lexical_pairs: str
     versions: dict[str, str | None]
-    model: ModelRecord
-    treebank: TreebankRecord
-    """The first of `models`, and of `datasets`."""
     models: dict[str, ModelRecord]
+    pins: dict[str, dict[str, str]]
+    """Under `HUB_NAME@REVISION_ASKED_FOR`, the job keys that fix the weights that were used."""
     datasets: list[DatasetRecord]
-    controls: list[str]
+    objectives: dict[str, ObjectiveRecord]
     searches: list[SearchRecord]
     pairs: dict[str, str]
+    """For each distance trial that has one, the separate depth trial that directs its trees."""
     trials: dict[str, TrialRecord]
+    later_trials: int
+    """How many more trials there will be once the open searches have their winners."""
+    notes: list[str]
+    """What a reader of the report must be told about how these results were stored."""
 
 
 Rows = list[tuple[str, str, str, float]]
-"""Each is an objective, a split, a metric and its value."""
+"""Each row has an objective, a split, a metric and its value."""
+Standings = list[tuple[float, float] | tuple[float, float, dict[str, float]]]
+"""After each epoch of a search's candidate: its main score on dev, its number of dimensions, and
+the dev value of the metric that the search is after, if that is another."""
 
 
 class ScoresRecord(TypedDict):
-    """A trial's scores.json."""
+    """What evaluating a trial gives."""
 
     rows: Rows
     treebanks: NotRequired[list[Rows]]
-    """Of a probe that was trained on several, the scores on each. `rows` then has the rest."""
+    """For a probe with several treebanks, the scores on each. `rows` then has only the rest."""
     overlaps: list[Overlap]
     trees: list[list[int]]
-    standings: list[tuple[float, float]]
-    """Of a search's candidate, its dev ρ and dimensions after each epoch."""
+    standings: Standings
     evaluation_seconds: float
 
 
+class StoredRows(TypedDict):
+    """What every stored record of scores has. A transfer's has nothing else."""
+
+    rows: Rows
+    sentences: str | None
+    """The checksum of the scores by sentence that lie beside the record, if there are any."""
+    notes: list[str]
+    """Each says what these scores lack, and completes the sentence "In 3 of 12 trials, ..."."""
+
+
+class StoredScores(ScoresRecord, StoredRows):  # type: ignore[misc]
+    """A trial's scores.json."""
+
+
+class StoredPair(StoredRows):
+    """The scores of a distance trial's trees, directed by a depth trial."""
+
+    depth_trial: str
+
+
 class UnfinishedRecord(TypedDict):
-    """A trial that "failed" for a `cause`, or was "stopped" by a `search`."""
+    """The news that some work "failed" for a `cause`, or was "stopped" by a `search`."""
 
     status: Literal["failed", "stopped"]
     cause: NotRequired[str]
     search: NotRequired[str]
-    standings: NotRequired[list[tuple[float, float]]]
-    earlier_stops: NotRequired[dict[str, list[tuple[float, float]]]]
-    """The standings at which other searches stopped the trial."""
+    standings: NotRequired[Standings]
+
+
+class StoredUnfinished(TypedDict):
+    """A file in unfinished/."""
+
+    status: Literal["failed", "stopped"]
+    cause: str | None
+    stops: dict[str, Standings]
+    """For each search that has stopped the trial, its standings then. Ranges of λ may overlap."""

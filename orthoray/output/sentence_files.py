@@ -1,49 +1,46 @@
-"""Scores by sentence in a safetensors file. Their names and tallies are in its metadata."""
+"""Scores by sentence, as the safetensors files beside the records of scores hold them."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from safetensors import safe_open
-from safetensors.numpy import save
 
 from orthoray.evaluation.sentence_scores import SentenceScores, Tally
+from orthoray.storage.sentence_tables import SentenceTable, encode_tables, read_tables
 
 BySplit = Mapping[str, SentenceScores]
-"""Under a split's name; for a probe that was trained on several treebanks, under `part_name`."""
+"""Scores under a split's name, or under its `part_name` for a probe with several treebanks."""
 
 
-def part_name(split: str, place: int) -> str:
-    return f"{split}.{place}" if place else split
+def part_name(split: str, treebank_index: int) -> str:
+    """Return the name of a split's scores on one of the treebanks that a probe was trained on."""
+    return f"{split}.{treebank_index}" if treebank_index else split
 
 
 def encode(parts: BySplit) -> bytes:
-    arrays = {
-        f"{name}/{field}": np.ascontiguousarray(values)
-        for name, own in parts.items()
-        for field, values in (
-            ("sums", own.sums),
-            ("counts", own.counts),
-            ("lengths", own.lengths.astype("u2")),
-            ("tallied", own.tallied.astype(np.min_scalar_type(len(own.lengths)))),
-        )
-    }
-    names = {name: [own.measures, own.tallies] for name, own in parts.items()}
-    return save(arrays, {"parts": json.dumps(names)})
+    return encode_tables({name: _compact(scores) for name, scores in parts.items()})
+
+
+def _compact(scores: SentenceScores) -> SentenceTable:
+    return SentenceTable(
+        measures=scores.measures,
+        sums=scores.sums,
+        counts=scores.counts,
+        lengths=scores.lengths.astype(np.uint16),
+        tallies=scores.tallies,
+        tallied=scores.tallied.astype(np.min_scalar_type(len(scores.lengths))),
+    )
 
 
 def read(path: Path) -> BySplit:
-    with safe_open(path, "numpy") as file:
-        tallied = {key: file.get_tensor(key) for key in file.keys() if key.endswith("/tallied")}  # noqa: SIM118
-        return {
-            name: SentenceScores(
-                list(map(tuple, measures)),
-                file.get_tensor(f"{name}/sums"),
-                file.get_tensor(f"{name}/counts"),
-                file.get_tensor(f"{name}/lengths").astype(np.int64),
-                [Tally(*tally) for tally in tallies],
-                tallied.get(f"{name}/tallied", np.zeros(0, np.uint8)),
-            )
-            for name, (measures, tallies) in json.loads(file.metadata()["parts"]).items()
-        }
+    return {
+        name: SentenceScores(
+            measures=table.measures,
+            sums=table.sums,
+            counts=table.counts,
+            lengths=table.lengths.astype(np.int64),
+            tallies=[Tally(*tally) for tally in table.tallies],
+            tallied=table.tallied,
+        )
+        for name, table in read_tables(path).items()
+    }

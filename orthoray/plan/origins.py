@@ -1,7 +1,7 @@
 """Keeping what a finished probe says of its origin true.
 
 A trial is named by content, so it is found again after its model or treebanks were renamed or
-moved. Its probe.json holds their names and places, by which `orthoray score` picks a rotation, a
+moved. Its probe.json holds their names and paths, by which `orthoray score` picks a rotation, a
 wordnet and the model.
 """
 
@@ -12,12 +12,14 @@ from orthoray.probes.settings import Origin
 
 _OF_TRAINING = ("orthoray", "solver_version")
 """These stay as they were when the probe was trained."""
-_DECIDING_SCORES = ("treebanks", "adapted_to", "wordnets", "languages", "max_pieces")
+_DECIDING_SCORES = ("treebanks", "adapted_to", "wordnets", "brackets", "languages", "max_pieces")
 
 
 def update_origins(state: JobState) -> None:
     """Give each of the job's finished probes the origin that training it now would give it."""
-    for trial in state.trials() if state.folder.has_trials() else ():
+    if not state.folder.has_trials():
+        return
+    for trial in state.trials():
         if (stored := state.folder.origin(trial.name)) is None:
             continue
         present = trial.origin()
@@ -31,8 +33,8 @@ def update_origins(state: JobState) -> None:
 def _is_outdated(stored: Origin, present: Origin) -> bool:
     """Return whether a probe's card is to be written again.
 
-    An earlier release's card is touched only where it would give a wrong score. A model that has
-    moved gives none: it is refused.
+    A card that another version of orthoray wrote is touched only where it would give a wrong score.
+    The path of a model that has moved gives no wrong score, because such a model is refused.
     """
     if stored.get("orthoray") == present["orthoray"]:
         return stored != present

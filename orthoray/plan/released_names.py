@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from orthoray.datasets.dataset import Dataset
+from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.output.sentence_files import part_name
 from orthoray.plan.state import JobState
 from orthoray.plan.trials import Trial
@@ -21,25 +22,28 @@ def scores_still_hold(state: JobState, trial: Trial) -> bool:
     scored_on_train = {objective for objective, split, _, _ in rows if split == "train"}
     controls = trial.data.members[0].targets.controls.intersection(trial.settings.objectives)
     return scored_on_train == controls and all(
-        _counted_relations(state, file, part) <= dataset.targets.test_relation_counts
-        for file, part, dataset in _test_scores(state, trial)
+        _counted_relations(scores) <= dataset.targets.test_relation_counts
+        for scores, dataset in _test_scores(state, trial)
     )
 
 
-def _test_scores(state: JobState, trial: Trial) -> Iterator[tuple[str, str, Dataset]]:
-    """Yield the file and its part for each test split that a trial's probe has been scored on."""
-    for place, member in enumerate(trial.data.members):
-        yield f"trials/{trial.name}/scores", part_name("test", place), member
-    for transfer in filter(state.is_scored, state.transfers(trial)):
-        yield f"transfers/{transfer.name}", "test", transfer.target
+def _test_scores(state: JobState, trial: Trial) -> Iterator[tuple[SentenceScores | None, Dataset]]:
+    """Yield the scores by sentence on each test split that a trial's probe has been scored on."""
+    folder = state.folder_with(trial)
+    parts = folder.sentences(f"trials/{trial.name}/scores")
+    for index, member in enumerate(trial.data.members):
+        yield parts.get(part_name("test", index)), member
+    for transfer in state.transfers(trial):
+        if folder.transfer(transfer.name) is not None:
+            yield folder.sentences(f"transfers/{transfer.name}").get("test"), transfer.target
     for adapted in filter(state.is_done, state.adapted(trial)):
         assert adapted.adaptation is not None
-        yield f"trials/{adapted.name}/scores", "test", adapted.adaptation.target
+        parts = state.folder_with(adapted).sentences(f"trials/{adapted.name}/scores")
+        yield parts.get("test"), adapted.adaptation.target
 
 
-def _counted_relations(state: JobState, file: str, part: str) -> Counter[str]:
+def _counted_relations(scores: SentenceScores | None) -> Counter[str]:
     counts: Counter[str] = Counter()
-    scores = state.folder.sentences(file).get(part)
     for tally in scores.tallies if scores else ():
         if tally.by == "relation":
             counts[tally.gold] += tally.number

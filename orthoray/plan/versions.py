@@ -5,7 +5,7 @@ one. A search compares its cells, so they are kept, or trained again, together.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,30 +15,36 @@ from orthoray.plan.state import JobState
 from orthoray.plan.trials import SOLVER_VERSIONS, Pair, Search, Trial
 
 
-class Unit(NamedTuple):
-    """A cell's seeds, or a search."""
+class CellGroup(NamedTuple):
+    """Cells that must have one version: a single cell, or the candidates of a search."""
 
-    cells: frozenset[Trial]
+    cells: frozenset[Hashable]
+    newest_version: int
     is_finished: Callable[[int], bool]
-    """Whether this version of the solver has finished it."""
+    """Says whether a version of the solver has finished the group."""
 
 
 def keeping_finished_cells(state: JobState) -> JobState:
     """Return the job with the cells that an older solver finished set to that solver's version."""
-    plan = state.plan
-    if not state.folder.has_trials():
+    if not state.has_trials():
         return state
-    kept, with_released_names = kept_versions(_units(state)), _paper_cells_as_released(state)
+    kept = kept_versions(_groups(state))
+    with_released_names = _paper_cells_as_released(state)
 
     def versioned(trial: Trial) -> Trial:
-        if (cell := _cell(trial)) in with_released_names:
+        if trial.cell in with_released_names:
             return replace(trial, keeps_released_name=True)
-        return replace(trial, solver_version=kept[cell]) if cell in kept else trial
+        return replace(trial, solver_version=kept[trial.cell]) if trial.cell in kept else trial
 
-    searches = [replace(s, candidates=tuple(map(versioned, s.candidates))) for s in plan.searches]
-    pairs = [Pair(*map(versioned, pair)) for pair in plan.pairs]
-    plan = plan._replace(trials=list(map(versioned, plan.trials)), searches=searches, pairs=pairs)
-    return JobState(plan, state.folder)
+    plan = state.plan._replace(
+        trials=[versioned(trial) for trial in state.plan.trials],
+        searches=[
+            replace(search, candidates=tuple(map(versioned, search.candidates)))
+            for search in state.plan.searches
+        ],
+        pairs=[Pair(*map(versioned, pair)) for pair in state.plan.pairs],
+    )
+    return replace(state, plan=plan)
 
 
 def is_superseded(state: JobState, trial: Trial) -> bool:
@@ -46,37 +52,62 @@ def is_superseded(state: JobState, trial: Trial) -> bool:
     return any(_are_done(state, [trial], version) for version in range(1, trial.solver_version))
 
 
-def _cell(trial: Trial) -> Trial:
-    return trial.with_settings(seed=0)
+def kept_versions(groups: Sequence[CellGroup]) -> dict[Hashable, int]:
+    """Return the cells that stay with an older version, each with the newest that finished it."""
+    kept: dict[Hashable, int] = {}
+    undecided = [
+        group
+        for group in groups
+        if group.newest_version > 1 and not group.is_finished(group.newest_version)
+    ]
+    for version in range(max(SOLVER_VERSIONS.values()) - 1, 0, -1):
+        finished = [
+            group
+            for group in undecided
+            if version < group.newest_version and group.is_finished(version)
+        ]
+        cells = _cells(finished) - _cells(set(groups) - set(finished))
+        # A group that would be kept only in part is trained again, and may tear further groups.
+        while torn := [g for g in finished if g.cells & cells and not g.cells <= cells]:
+            cells -= _cells(torn)
+        kept |= dict.fromkeys(cells, version)
+        undecided = [group for group in undecided if not group.cells & cells]
+    return kept
 
 
-def _cell_seeds(state: JobState) -> dict[Trial, list[Trial]]:
+def _cells(groups: Iterable[CellGroup]) -> set[Hashable]:
+    return {cell for group in groups for cell in group.cells}
+
+
+def _seeds_by_cell(state: JobState) -> list[list[Trial]]:
     cells = defaultdict(list)
     for trial in state.plan.trials:
-        cells[_cell(trial)].append(trial)
-    return cells
+        cells[trial.cell].append(trial)
+    return list(cells.values())
 
 
-def _paper_cells_as_released(state: JobState) -> set[Trial]:
-    """Return the `paper` cells that a release has begun. Its numbers are still today's."""
-    cells: set[Trial] = set()
+def _paper_cells_as_released(state: JobState) -> set[Hashable]:
+    """Return the `paper` cells that a release has begun. That solver's numbers have not changed."""
+    cells: set[Hashable] = set()
     searches = (search.candidates for search in state.plan.searches)
-    for trials in (*_cell_seeds(state).values(), *searches):
+    for trials in (*_seeds_by_cell(state), *searches):
         if trials[0].settings.solver == "paper":
             released = [replace(trial, keeps_released_name=True) for trial in trials]
             done = list(filter(state.is_done, released))
             if done and all(scores_still_hold(state, trial) for trial in done):
-                cells.update(map(_cell, trials))
+                cells.update(trial.cell for trial in trials)
     return cells
 
 
-def _units(state: JobState) -> list[Unit]:
-    cells = _cell_seeds(state).items()
-    units = [Unit(frozenset([cell]), partial(_are_done, state, own)) for cell, own in cells]
-    return units + [
-        Unit(frozenset(map(_cell, search.candidates)), partial(_is_over, state, search))
-        for search in state.plan.searches
-    ]
+def _groups(state: JobState) -> list[CellGroup]:
+    def group(trials: Sequence[Trial], is_finished: Callable[[int], bool]) -> CellGroup:
+        cells = frozenset(trial.cell for trial in trials)
+        return CellGroup(cells, trials[0].solver_version, is_finished)
+
+    groups = [group(seeds, partial(_are_done, state, seeds)) for seeds in _seeds_by_cell(state)]
+    for search in state.plan.searches:
+        groups.append(group(search.candidates, partial(_is_over, state, search)))
+    return groups
 
 
 def _are_done(state: JobState, trials: list[Trial], version: int) -> bool:
@@ -92,25 +123,3 @@ def _is_over(state: JobState, search: Search, version: int) -> bool:
 
 def _is_as_planned(state: JobState, trial: Trial) -> bool:
     return not trial.is_named_as_released or scores_still_hold(state, trial)
-
-
-def kept_versions(units: Sequence[Unit]) -> dict[Trial, int]:
-    """Return the cells that stay with an older version, and that version."""
-    kept: dict[Trial, int] = {}
-    open_units = [u for u in units if _newest(u) > 1 and not u.is_finished(_newest(u))]
-    for version in range(max(SOLVER_VERSIONS.values()) - 1, 0, -1):
-        finished = [u for u in open_units if version < _newest(u) and u.is_finished(version)]
-        cells = _cells(finished) - _cells(set(units) - set(finished))
-        while torn := [u for u in finished if u.cells & cells and not u.cells <= cells]:
-            cells -= _cells(torn)
-        kept |= dict.fromkeys(cells, version)
-        open_units = [unit for unit in open_units if not unit.cells & cells]
-    return kept
-
-
-def _newest(unit: Unit) -> int:
-    return next(iter(unit.cells)).solver_version
-
-
-def _cells(units: Iterable[Unit]) -> set[Trial]:
-    return {cell for unit in units for cell in unit.cells}

@@ -1,1 +1,1 @@
-"""Tables, figures and report.html, all made from the output folder."""
+"""The report of an output folder. `contents` lists its sections, and `page` writes it."""

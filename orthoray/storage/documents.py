@@ -60,10 +60,7 @@ class DocumentKind:
                 return content
         except (FileNotFoundError, *_SIGNS_OF_DAMAGE):
             return None
-        raise InputError(
-            f"{path}: has format {stored_format}, and this orthoray reads up to "
-            f"{self._newest_format}; upgrade orthoray"
-        )
+        raise newer_format_error(path, stored_format, self._newest_format)
 
     def recognises(self, path: Path, types: Types) -> bool:
         """Return whether the file is a whole document with these keys, in a known format."""
@@ -82,6 +79,13 @@ class DocumentKind:
                 return None
             document = upgraded
         return document
+
+
+def newer_format_error(path: Path, stored_format: int, newest_format: int) -> InputError:
+    return InputError(
+        f"{path}: has format {stored_format}, and this orthoray reads up to {newest_format}; "
+        "upgrade orthoray"
+    )
 
 
 def with_checksum(document: Mapping[str, object]) -> str:

@@ -3,7 +3,6 @@
 import json
 import shutil
 from copy import deepcopy
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,11 @@ import pytest
 import orthoray
 from orthoray.api.running import open_job
 from orthoray.corpus.treebank import load_treebank
-from orthoray.report.findings import cautions, findings
-from orthoray.report.models import comparison_figure, training_steps
-from orthoray.results.analysis import Analysis
+from orthoray.report.contents import all_findings
+from orthoray.report.sections.cautions import cautions
+from orthoray.report.sections.models import comparison_figure, training_steps_figure
 from orthoray.structures import registry
+from tests.analyses import analysis_of
 from tests.helpers import mlflow_runs
 from tests.tiny import build_model
 
@@ -75,8 +75,15 @@ def test_the_tables_follow_the_contract(compared):
         return pd.read_csv(compared.folder / f"{name}.csv")
 
     added = ["model", "treebank", "trained_on", "rotations", "adapted_on"]
-    assert list(read("results"))[-6:] == ["value", *added]
-    assert list(read("summary"))[-9:] == ["n", *added, "ci_low", "ci_high", "sentences"]
+    assert list(read("results"))[-7:] == ["value", *added, "train_sentences"]
+    assert list(read("summary"))[-10:] == [
+        "n",
+        *added,
+        "ci_low",
+        "ci_high",
+        "sentences",
+        "train_sentences",
+    ]
     assert list(read("baselines")) == "treebank split objective baseline metric value".split()
     assert (
         list(read("comparisons"))[:9]
@@ -107,13 +114,13 @@ def test_paired_tests_are_at_the_best_dev_layers(compared):
 
 
 def test_findings_say_no_more_than_the_evidence(compared):
-    real, control, labels = findings(Analysis(compared))
-    assert "the best of 2 on dev" in real
-    assert "word order" in real
-    assert control.startswith("As a control, untrained weights give")
+    real, control, labels, *_ = all_findings(analysis_of(compared))
+    assert "the best of 2 layers on dev" in real
+    assert "the word-order baseline" in real
+    assert "with random weights has ρ" in control
     assert "best of" not in control + labels
     page = (compared.folder / "report.html").read_text()
-    assert "controls on train" not in page
+    assert "scored on train" not in page
     places = [
         page.index(f'<section id="{name}"')
         for name in (
@@ -129,8 +136,10 @@ def test_findings_say_no_more_than_the_evidence(compared):
 
 @pytest.mark.filterwarnings("error:constrained_layout not applied")
 def test_long_names_leave_room_for_the_comparison(compared):
-    analysis = Analysis(compared)
-    analysis.models = {name: f"{name}, {'with a long name ' * 5}" for name in analysis.models}
+    analysis = analysis_of(compared)
+    analysis.labels.models = {
+        name: f"{name}, {'with a long name ' * 5}" for name in analysis.models
+    }
     [plot] = comparison_figure(analysis)
     plot.figure.draw_without_rendering()
     for panel in plot.figure.axes:
@@ -142,8 +151,8 @@ def test_long_names_leave_room_for_the_comparison(compared):
 def test_a_series_equal_first_steps_are_marked(compared):
     job = deepcopy(compared.job)
     job["models"]["late"]["same_as"] = "early"
-    analysis = Analysis(replace(compared, job=job))
-    [plot] = training_steps(analysis)
+    analysis = analysis_of(compared, job=job)
+    [plot] = training_steps_figure(analysis)
     assert "late has the same weights as early." in plot.caption
     assert "late has the same weights as early." in cautions(analysis)
 

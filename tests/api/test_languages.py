@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
@@ -12,8 +11,8 @@ import orthoray
 from orthoray.api.running import open_job
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.reader import read_conllu
-from orthoray.report.languages import language_tables
-from orthoray.results.analysis import Analysis
+from orthoray.report.sections.languages import language_tables
+from tests.analyses import analysis_of
 from tests.helpers import dates, save_only
 
 JOB = """
@@ -72,7 +71,8 @@ def test_adapting_starts_from_the_shared_probe_and_turns_only_its_rotation(study
         orthoray.Probe.load(*study.find(trained_on="en+es", layer=1, adapted_on=n)) for n in (0, 5)
     )
     assert adapted.scales.flatten().tolist() == pytest.approx(start.scales.flatten().tolist())
-    assert adapted.classifier("dep_label").allclose(start.classifier("dep_label"))
+    before, after = (probe.readout_parameters("dep_label")["weights"] for probe in (start, adapted))
+    assert after.allclose(before)
     assert 1e-3 < (adapted.basis - start.basis).abs().max() < 0.3
     assert {"enmod", "esmod"} < set(adapted.labels["dep_label"]) and "frmod" not in adapted.labels[
         "dep_label"
@@ -83,7 +83,7 @@ def test_adapting_starts_from_the_shared_probe_and_turns_only_its_rotation(study
 def test_the_layer_for_an_unseen_treebank_is_chosen_on_the_others(study, favoured):
     rows = study.summary
     on_dev, at_it = rows["split"] == "dev", rows["layer"] == favoured
-    best = Analysis(replace(study, summary=rows.assign(mean=1.0 * (on_dev == at_it)))).best
+    best = analysis_of(study, summary=rows.assign(mean=1.0 * (on_dev == at_it))).best
     assert set(best.query("trained_on == 'en+es' and unseen")["layer"]) == {favoured}
 
 
@@ -113,8 +113,8 @@ def test_edges_labels_and_means_have_intervals_and_each_treebank_its_word_order(
 
 
 def test_the_report_says_what_it_leaves_out(study, monkeypatch):
-    monkeypatch.setattr("orthoray.report.languages._MOST_STUDIES", 1)
-    [table] = language_tables(Analysis(study))
+    monkeypatch.setattr("orthoray.report.sections.languages._MOST_STUDIES", 1)
+    [table] = language_tables(analysis_of(study))
     assert "shows the first 1 of 4 probes" in table.caption
     assert "shows the first" not in (study.folder / "tables/languages_1.tex").read_text()
 

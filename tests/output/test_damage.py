@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import orthoray
 from orthoray.output.folder import OutputFolder
-from orthoray.report.figures import by_layer
+from orthoray.report.sections.layers import layers_figure
 from orthoray.results.results import collect
-from orthoray.support.documents import read_json
+from orthoray.storage.documents import DocumentKind
 from tests.helpers import mlflow_runs, numbers, write_json
 
 DAMAGE = st.tuples(
@@ -41,7 +41,7 @@ def damage(path, how, where, bit):
 @pytest.fixture(scope="module", autouse=True)
 def one_figure():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("orthoray.report.page.all_plots", by_layer)
+        patch.setattr("orthoray.report.page.all_plots", layers_figure)
         yield
 
 
@@ -115,7 +115,7 @@ def test_a_damaged_key_in_a_file_without_a_checksum(intact, tmp_path, key):
 def test_a_changed_format_number_is_damage_and_not_a_newer_format(tmp_path):
     write_json(path := tmp_path / "a.json", {"format": 1})
     path.write_text(path.read_text().replace('"format": 1', '"format": 3'))
-    assert read_json(path, 1, {}) is None
+    assert DocumentKind().read(path, {}) is None
 
 
 def test_only_our_own_partial_files_are_cleared(tmp_path):

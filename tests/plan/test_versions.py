@@ -1,12 +1,10 @@
-from orthoray.plan.trials import Trial
-from orthoray.plan.versions import Unit, kept_versions
-from orthoray.probes.settings import Settings
+from orthoray.plan.versions import CellGroup, kept_versions
 
-A, B, C = (Trial(None, layer, Settings(objectives=("dep_depth",)), 2) for layer in range(3))
+A, B, C = "abc"
 
 
 def unit(cells, *finished_by):
-    return Unit(frozenset(cells), lambda version: version in finished_by)
+    return CellGroup(frozenset(cells), 2, lambda version: version in finished_by)
 
 
 def test_a_cell_stays_only_if_the_older_version_alone_finished_it():

@@ -99,7 +99,7 @@ def test_folders_report_and_open_in_mlflow(stored, cli, name, finished, monkeypa
 
 def test_a_finished_job_trains_nothing(stored, train, monkeypatch):
     before = dates(stored / "finished", "*/*/*.*")
-    monkeypatch.setattr("orthoray.api.running.connect", None)
+    monkeypatch.setattr("orthoray.api.training.connect", None)
     results = train(stored / "finished.yaml", stored / "finished")
     assert (set(results.job["trials"]), results.pending) == (set(TRIALS), 0)
     assert {trial["solver_version"] for trial in results.job["trials"].values()} == {1}

@@ -12,9 +12,10 @@ from safetensors.torch import load_file
 import orthoray
 from orthoray.api.running import open_job
 from orthoray.corpus.reader import read_conllu
-from orthoray.embeddings import cache
 from orthoray.output.folder import OutputFolder
 from orthoray.results.results import collect
+from orthoray.storage import vector_cache
+from orthoray.storage.documents import unchanged
 from tests.helpers import dates, mlflow_runs, numbers
 
 TRIALS = {"languages": 5, "models": 15}
@@ -31,7 +32,7 @@ def test_a_finished_job_has_its_stored_names_and_trains_nothing(stored, name, tr
     folder = stored / name
     names, before = {path.name for path in folder.glob("trials/*")}, dates(folder, "*/**/*.*")
     scores = numbers(collect(OutputFolder(folder)))
-    monkeypatch.setattr("orthoray.api.running.connect", None)
+    monkeypatch.setattr("orthoray.api.training.connect", None)
     results = train(stored / f"{name}.yaml", folder)
     assert (set(results.job["trials"]), len(names), results.pending) == (names, TRIALS[name], 0)
     assert {trial["solver_version"] for trial in results.job["trials"].values()} == {2}
@@ -39,7 +40,8 @@ def test_a_finished_job_has_its_stored_names_and_trains_nothing(stored, name, tr
 
 
 def test_raising_the_caches_format_renames_no_trial(stored, monkeypatch):
-    monkeypatch.setattr(cache, "FORMAT", cache.FORMAT + 1)
+    for kind in (vector_cache.MODEL_CARD, vector_cache.ENTRY_DESCRIPTION):
+        monkeypatch.setitem(vars(kind), "upgrades", [*kind.upgrades, unchanged])
     assert plan_of(stored, "languages").remaining() == []
 
 

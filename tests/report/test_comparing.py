@@ -13,12 +13,11 @@ import orthoray
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.corpus.reader import read_conllu
 from orthoray.output.folder import OutputFolder
-from orthoray.report.figures import all_plots
-from orthoray.report.findings import cautions, findings
-from orthoray.report.tables import all_tables
-from orthoray.results.analysis import Analysis
-from orthoray.results.comparisons import comparisons
+from orthoray.report.contents import all_findings, all_plots, all_tables
+from orthoray.report.sections.cautions import cautions
 from orthoray.results.results import collect
+from tests.analyses import analysis_of
+from tests.earlier_formats import save_in_format_2, save_scores_in_format_1
 
 MODELS = {"word order": "bert", "_gpt2": "gpt2"}
 SHOWN = {"word order": "word order (model)", "_gpt2": "_gpt2"}
@@ -53,7 +52,9 @@ def as_searched(results):
         candidates, won = [seeds[0].name for seeds in cells], (number + layer) % 2
         del record["trials"][cells[1 - won][1].name]
         rule = {"name": f"{model}{layer}", "goal": "best_spearman", "tolerance": 0.01}
-        record["searches"].append(rule | {"candidates": candidates, "winner": candidates[won]})
+        record["searches"].append(
+            rule | {"candidates": candidates, "winner": candidates[won], "also_listed": []}
+        )
     folder = OutputFolder(results.folder)
     folder.save_job(record)
     return collect(folder)
@@ -61,7 +62,7 @@ def as_searched(results):
 
 @pytest.fixture(scope="module")
 def tables(job):
-    return {table.name: table for table in all_tables(Analysis(job))}
+    return {table.name: table for table in all_tables(analysis_of(job))}
 
 
 def shared_file(job, folder):
@@ -91,7 +92,7 @@ def test_every_table_scores_the_models_on_the_sentences_that_both_have(job, tabl
         edges = tables["by_edge_length"].data.query("column == @shown")
         expected = found[0].relations.query("by == 'edge_length'")["gold"]
         assert edges["edges"].tolist() == expected.tolist()
-    tests = comparisons(Analysis(job)).query("metric == 'uuas' and compared == 'models'")
+    tests = job.comparisons.query("metric == 'uuas' and compared == 'models'")
     test = tests.set_index("a").loc["word order, A"]
     assert test["difference"] == pytest.approx(uuas["word order"]["mean"] - uuas["_gpt2"]["mean"])
     assert test["sentences"] == distinct
@@ -104,19 +105,18 @@ def test_the_stored_tables_keep_each_models_own_sentences(job):
     for dataset in job.job["datasets"]:
         counts = rows.loc[rows["model"] == dataset["model"], "sentences"]
         assert set(counts) == {dataset["splits"]["test"]["sentences"] // COPIES}
-    assert len(Analysis(job).as_stored().summary) == len(job.summary)
+    assert len(analysis_of(job).as_stored().summary) == len(job.summary)
 
 
 def test_a_folder_that_does_not_record_its_repeats_has_the_same_intervals(job, tmp_path):
     folder = OutputFolder(shutil.copytree(job.folder, tmp_path / "earlier"))
-    record = folder.job()
-    for dataset in record["datasets"]:
-        assert dataset.pop("repeats")["test"]
-    folder.save_job(record)
+    assert all(dataset["repeats"]["test"] for dataset in job.job["datasets"])
+    save_in_format_2(folder)
+    assert folder.job()["searches"] == job.job["searches"]
     pd.testing.assert_frame_equal(collect(folder).summary, job.summary)
 
 
-def test_only_a_searchs_winners_compete_and_they_are_one_probe(job):
+def test_only_a_searchs_winners_compete_and_they_are_one_probe(job, monkeypatch):
     """The losers are made to score best."""
     searches = job.job["searches"]
     winners = {search["winner"] for search in searches}
@@ -125,21 +125,23 @@ def test_only_a_searchs_winners_compete_and_they_are_one_probe(job):
         value=job.results["value"].mask(job.results["trial"].isin(losers), 1)
     )
     summary = job.summary.assign(mean=job.summary["mean"].mask(job.summary["n"] == 1, 1))
-    analysis = Analysis(replace(job, results=rigged, summary=summary, by_sentence=None))
+    with monkeypatch.context() as patch:  # Or the scores would be taken again, unrigged.
+        patch.setattr("orthoray.results.analysis.on_shared_sentences", lambda run: run)
+        analysis = analysis_of(job, results=rigged, summary=summary)
     tables = {table.name: table for table in all_tables(analysis)}
-    cells = tables["best_layers"].data
-    assert tables["best_layers"].columns == ["A", "A, searched λ_S"]
+    cells = tables["best_layers"].data.query("column != 'word order'")
+    assert tables["best_layers"].columns == ["A", "A, searched λ_S", "word order"]
     assert (len(cells), set(cells["n"]), cells["mean"].max() < 1) == (4, {2}, True)
-    assert set(tables["comparison"].data["n"]) == {2}
-    assert "n=2" in next(findings(analysis))
+    assert set(tables["comparison"].data["n"].dropna()) == {2}
+    assert "n=2" in next(all_findings(analysis))
     assert 1 in set(tables["sparsity"].data["n"])
-    tests = comparisons(Analysis(job)).query("compared == 'models' and metric == 'spearman'")
+    tests = job.comparisons.query("compared == 'models' and metric == 'spearman'")
     assert tests["b"].tolist() == ["_gpt2, A", "_gpt2, A, searched λ_S"]
 
 
 def test_a_loser_that_the_job_also_lists_is_no_mere_candidate(job):
     def roles(searches):
-        rows = Analysis(replace(job, job=job.job | {"searches": searches})).summary
+        rows = analysis_of(job, job=job.job | {"searches": searches}).summary
         return set(rows.query("n == 1")["search"])
 
     listed = [search | {"also_listed": search["candidates"]} for search in job.job["searches"]]
@@ -158,7 +160,7 @@ def test_a_model_may_have_the_baselines_name(job, tables):
 def test_every_legend_names_both_models_and_the_baseline(job):
     legends = {
         plot.name: {text.get_text() for legend in plot.figure.legends for text in legend.texts}
-        for plot in all_plots(Analysis(job))
+        for plot in all_plots(analysis_of(job))
     }
     for name in ("relative_depth", "layers", "by_relation", "by_edge_length"):
         assert {"word order", *SHOWN.values()} <= legends[name], name
@@ -188,6 +190,7 @@ def with_long_test_sentences(job, folder, correlated):
         folder.save_trial(name, probe, scores, changed(folder.sentences(f"trials/{name}/scores")))
     key = record["datasets"][0]["baseline"]
     folder.save_baseline(key, changed(folder.baseline(key)))
+    save_scores_in_format_1(folder)
     return collect(folder)
 
 
@@ -196,16 +199,18 @@ def test_an_earlier_releases_correlation_over_a_remnant_is_left_out(job, tmp_pat
     for table in (results.results, results.summary, results.baselines):
         metrics = set(table.query("split == 'test'")["metric"])
         assert ("uuas" in metrics, metrics & {"spearman", "kendall"}) == (True, set())
-    analysis = Analysis(results)
-    assert any("4 of 4 trials are left out" in caution for caution in cautions(analysis))
+    analysis = analysis_of(results)
+    assert any(
+        "In 4 of 4 trials, correlations are left out" in caution for caution in cautions(analysis)
+    )
     assert "best_layers" not in {table.name for table in all_tables(analysis)}
 
 
 def test_tables_say_when_every_length_counts(job, tables, tmp_path):
-    analysis = Analysis(with_long_test_sentences(job, tmp_path / "out", lambda own: own > 0))
+    analysis = analysis_of(with_long_test_sentences(job, tmp_path / "out", lambda own: own > 0))
     captions = {table.name: table.caption for table in all_tables(analysis)}
     for name in ("best_layers", "dimensions", "correlations", "paired_tests"):
         assert "In the test split, at most half" in captions[name], name
         assert "every length" not in tables[name].caption
     assert "every length" not in captions["parsing"]
-    assert "every length from 3 up" in list(findings(analysis))[-1]
+    assert any("every length from 3 up" in finding for finding in all_findings(analysis))

@@ -9,9 +9,9 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 
-from orthoray.report import lettering
 from orthoray.report.arcs import draw_tree
-from orthoray.report.plotting import add_legend, heat_map, in_legend
+from orthoray.report.rendering import lettering
+from orthoray.report.rendering.plotting import add_legend, heat_map, in_legend
 
 CHINESE, HINDI, TAMIL = "中文", "हिन्दी", "தமிழ்"
 pytestmark = pytest.mark.filterwarnings("error:Glyph .* missing from font")

@@ -3,7 +3,6 @@ import shutil
 import statistics
 from collections import defaultdict
 from copy import deepcopy
-from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -14,14 +13,18 @@ from scipy import stats
 import orthoray
 from orthoray.job.presets import PAPER_OBJECTIVES
 from orthoray.output.folder import OutputFolder
-from orthoray.report.figures import scaling_weights
-from orthoray.report.findings import cautions, findings
+from orthoray.report.contents import all_findings, all_tables
 from orthoray.report.page import write_page
-from orthoray.report.table import Table
-from orthoray.report.tables import all_tables, best_layers
-from orthoray.results.analysis import Analysis, p_value
-from orthoray.results.results import collect
+from orthoray.report.rendering.latex import escape_latex, latex_table
+from orthoray.report.rendering.table import Table
+from orthoray.report.sections.best_layers import best_layers_table as best_layers
+from orthoray.report.sections.cautions import cautions
+from orthoray.report.sections.dimensions import scaling_weights_figure
+from orthoray.results.analysis import Analysis
+from orthoray.results.collecting import collect_scores
+from orthoray.results.summaries import p_across_seeds
 from orthoray.tracking.runs import metric_name
+from tests.analyses import analysis_of
 from tests.helpers import mlflow_runs
 
 
@@ -78,7 +81,7 @@ def test_report_follows_a_moved_part_finished_folder_without_duplicates(publishe
 
 def test_a_job_with_no_finished_trial_has_a_report(published, tmp_path):
     shutil.copy(published.folder / "job.json", tmp_path)
-    analysis = Analysis(collect(OutputFolder(tmp_path)))
+    analysis = Analysis(collect_scores(OutputFolder(tmp_path)))
     write_page(analysis, all_tables(analysis))
     assert "No scores yet" in (tmp_path / "report.html").read_text()
 
@@ -92,24 +95,24 @@ def test_layers_are_picked_on_dev(published):
             **{column: rows["split"].map({"train": 0.1}).fillna(0.5) + 0.2 * favoured}
         )
 
-    results = replace(
+    analysis = analysis_of(
         published,
         summary=rigged(published.summary, "mean"),
         results=rigged(published.results, "value"),
     )
-    [table] = best_layers(Analysis(results))
+    [table] = best_layers(analysis)
     cells = table.data[table.data["column"] == "A"].set_index("row")
     assert cells.loc["dep_distance", ["layer", "split", "mean"]].tolist() == [1, "test", 0.5]
     assert cells.loc["rnd_depth", "split"] == "train"
     assert "selectivity" not in cells.index
-    assert table.caption.endswith("Solver: fast.")
+    assert table.caption.endswith("The solver is “fast”.")
 
 
 def test_the_significance_test_is_students():
     a, b = [0.84, 0.843, 0.841], [0.838, 0.84, 0.842, 0.837]
 
     def p(*samples):
-        return p_value(
+        return p_across_seeds(
             *(pd.Series(x).agg({"mean": "mean", "std": "std", "n": "count"}) for x in samples)
         )
 
@@ -128,13 +131,19 @@ def test_words_stay_text(published):
     assert [row["text"] for row in csv.DictReader(table.csv().split("\n"))][:5] == [
         "'=1+1", "'-", "'@x", "'\t=2", "plain",
     ]  # fmt: skip
-    assert r"\textbackslash{}input\{x\}\&\$\_" in table.latex()
+    assert r"{\textbackslash}input\{x\}\&\$\_" in latex_table(table)
+
+
+def test_latex_gets_no_sign_that_it_would_act_on_or_that_pdflatex_lacks():
+    assert escape_latex("[a] *b|λ_S=1") == r"{[}a] {*}b\textbar{}$\lambda_S$=1"
+    assert escape_latex("a − b, ρ ± 1 ≥ τ, “é”").isascii()
+    assert escape_latex("русский\n中文") == "русский 中文"
 
 
 def test_a_probe_under_a_penalty_is_left_out_only_beside_its_plain_counterpart(published):
     def shown(change):
         tables = {name: change(getattr(published, name)) for name in ("results", "summary")}
-        [table] = best_layers(Analysis(replace(published, **tables)))
+        [table] = best_layers(analysis_of(published, **tables))
         return set(table.data["column"])
 
     def sparse(rows):
@@ -150,8 +159,20 @@ def test_a_probe_under_a_penalty_is_left_out_only_beside_its_plain_counterpart(p
 def test_unknown_words_are_in_the_report(published):
     job = deepcopy(published.job)
     job["datasets"][0]["splits"]["test"] |= {"words": 100, "unknown_words": 64}
-    found = list(cautions(Analysis(replace(published, job=job))))
+    found = list(cautions(analysis_of(published, job=job)))
     assert "64% of the test words are only the unknown piece to this model." in found
+
+
+def with_objectives(job, names):
+    """The job's record, as if it also had a probe of preset A for each of these objectives."""
+    job = deepcopy(job)
+    trial = next(trial for trial in job["trials"].values() if trial["preset"] == "A")
+    for name in names:
+        structure, readout = name.split("_")
+        like = job["objectives"]["rnd_depth" if structure == "rnd" else "dep_depth"]
+        job["objectives"][name] = like | {"structure": structure, "readout": readout}
+        job["trials"][name] = trial | {"objectives": [name]}
+    return job
 
 
 def test_overlap_is_a_share_of_the_smaller_set_beside_the_controls(published):
@@ -160,7 +181,7 @@ def test_overlap_is_a_share_of_the_smaller_set_beside_the_controls(published):
         fewer = min(shared.loc[(trial, name, name), "shared_dims"] for name in (a, b))
         assert row["share"] == row["shared_dims"] / fewer
     written = pd.read_csv(published.folder / "overlap.csv")
-    assert (written.columns[-1], "chance_dims" in written) == ("share", False)
+    assert ("share" in written, "chance_dims" in written) == (True, False)
 
     rows = published.overlap.query("seed == 0").iloc[:3]
     overlap = rows.assign(
@@ -169,7 +190,8 @@ def test_overlap_is_a_share_of_the_smaller_set_beside_the_controls(published):
         shared_dims=[2, 9, 5],
         share=[0.4, 0.1, 0.25],
     )
-    *_, last = findings(Analysis(replace(published, overlap=overlap)))
+    job = with_objectives(published.job, ["lex_depth"])
+    *_, last = all_findings(analysis_of(published, job=job, overlap=overlap))
     assert last.endswith(
         "are dep_depth and lex_depth. They share 2.0 dimensions, or 40% of the smaller set. "
         "For comparison, dep_depth shares 25% with rnd_depth."
@@ -186,13 +208,13 @@ def selectivities(published, scores):
             for name, value in scores.items()
         )
 
-    results = replace(
+    analysis = analysis_of(
         published,
-        job=published.job | {"controls": [name for name in scores if name.startswith("rnd")]},
+        job=with_objectives(published.job, scores),
         summary=rigged(published.summary, "mean"),
         results=rigged(published.results, "value"),
     )
-    [table] = best_layers(Analysis(results))
+    [table] = best_layers(analysis)
     return table.data.set_index("row")["mean"].filter(like="selectivity").to_dict()
 
 
@@ -218,7 +240,7 @@ def test_the_papers_selectivity_needs_its_eight_objectives_and_takes_no_others(p
 def test_the_underlined_cell_is_the_best_on_dev(published):
     summary = published.summary
     favoured = (summary["split"] == "test") == (summary["kind"] == "linear")
-    [table] = best_layers(Analysis(replace(published, summary=summary.assign(mean=0.1 * favoured))))
+    [table] = best_layers(analysis_of(published, summary=summary.assign(mean=0.1 * favoured)))
     cells = table.data.query("row == 'dep_distance'").set_index("column")
     assert (cells["mean"]["II"], cells["mean"]["A"]) == (0.1, 0)
     assert list(cells.index[cells["best"].eq(True)]) == ["A"]
@@ -230,12 +252,12 @@ def test_the_histogram_of_scaling_weights_has_every_dimension(published, monkeyp
     monkeypatch.setattr(
         orthoray.Probe, "scaling", defaultdict(lambda: torch.arange(24.0) % 2 * 1e3)
     )
-    assert list(scaling_weights(Analysis(published)))
+    assert list(scaling_weights_figure(analysis_of(published)))
     assert set(counts) == {24}
 
 
 def test_tables_of_scores_have_word_order_and_intervals(published):
-    tables = {table.name: table for table in all_tables(Analysis(published))}
+    tables = {table.name: table for table in all_tables(analysis_of(published))}
     for name in ("best_layers", "parsing", "dimensions", "correlations"):
-        assert "word order" in tables[name].latex()
+        assert "word order" in latex_table(tables[name])
         assert "a 95% interval over the" in tables[name].caption

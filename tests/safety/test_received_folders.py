@@ -62,7 +62,7 @@ def test_a_stored_name_of_a_table_stays_inside(out, outside, cli, monkeypatch):
     """Tables are named after layers and tallies, which are read from the folder."""
     from dataclasses import replace
 
-    from orthoray.report.tables import all_tables
+    from orthoray.report.contents import all_tables
 
     def renamed(analysis):
         return [replace(all_tables(analysis)[0], name="../../outside/thesis")]

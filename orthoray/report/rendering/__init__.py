@@ -1,0 +1,1 @@
+"""How tables and figures become HTML, LaTeX, CSV and images. Nothing here knows a job."""

@@ -1,0 +1,111 @@
+"""A table of results, as a grid of cells for HTML, LaTeX and the terminal, and as CSV."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from orthoray.report.rendering.numbers import interval_text, mean_and_std
+from orthoray.support.spreadsheets import spreadsheet_csv
+
+_WIDE = 6
+"""A table with more columns than this gives in its caption what all of its cells share."""
+_SHARED = {"layer": "All scores are at layer {}.", "n": "All scores have n={}."}
+_NOTES = {"layer": "layer {:.0f}", "share": "{:.0%}", "n": "n={:.0f}", "gain_kept": "{:.0%} kept"}
+"""The columns of a table's data that are shown in small print under a cell's number."""
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    note: str = ""
+    underlined: bool = False
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """The stem of its files in tables/."""
+    title: str
+    description: str
+    data: pd.DataFrame
+    """One line for each cell, with `row` and `column`, and either `text` or `mean`, `std` and
+    `digits`. A line may also have an interval and notes. `best` underlines its cell, and `tied` or
+    `significant` makes it bold."""
+    folds: bool = True
+    """Whether the page shows it folded up if it is long."""
+    is_on_page: bool = True
+    position: int = 0
+    """The number of the section that made it, by which the page is ordered."""
+
+    @property
+    def caption(self) -> str:
+        """The description, and for a table of scores, how to read its cells."""
+        if "solver" not in self.data:
+            return self.description
+        sentences = [self.description]
+        sentences += [_SHARED[key].format(value) for key, value in self._shared.items()]
+        if self._has_any("std"):
+            sentences.append("± is the standard deviation over n seeds.")
+        if self._has_any("ci_low"):
+            fewest, most = (f"{count:,.0f}" for count in self.data["sentences"].agg(["min", "max"]))
+            count = fewest if fewest == most else f"{fewest} to {most}"
+            sentences.append(f"Brackets hold a 95% interval over the {count} distinct sentences.")
+        return " ".join([*sentences, solver_sentence(self.data)])
+
+    def _has_any(self, column: str) -> bool:
+        return column in self.data and bool(self.data[column].notna().any())
+
+    @property
+    def _shared(self) -> dict[str, int]:
+        """The layer and the number of seeds, where a wide table has them in its caption alone."""
+        if len(self.columns) <= _WIDE:
+            return {}
+        keys = [key for key in _SHARED if key in self.data and self.data[key].nunique() == 1]
+        return {key: int(self.data[key].max()) for key in keys}
+
+    @property
+    def columns(self) -> list[str]:
+        """The headings, in the order of their categories or else of their first appearance."""
+        column = self.data["column"]
+        return list((column.sort_values() if column.dtype == "category" else column).unique())
+
+    @property
+    def grid(self) -> dict[str, list[Cell]]:
+        """Each row's cells, under its heading."""
+        lines = self.data.drop(columns=list(self._shared)).to_dict("records")
+        cells = {(line["row"], line["column"]): _cell(line) for line in lines}
+        columns = self.columns
+        return {
+            row: [cells.get((row, column), Cell()) for column in columns]
+            for row in self.data["row"].unique()
+        }
+
+    def csv(self) -> str:
+        """Return one line per cell, with numbers as numbers. No text can be taken for a formula."""
+        return spreadsheet_csv(self.data.drop(columns="digits", errors="ignore"))
+
+
+def text_cells(rows: dict[str, dict[str, str]]) -> pd.DataFrame:
+    """Return a table's data from its texts, by row and then by column."""
+    lines = [(row, *cell) for row, texts in rows.items() for cell in texts.items()]
+    return pd.DataFrame(lines, columns=["row", "column", "text"])
+
+
+def solver_sentence(rows: pd.DataFrame) -> str:
+    solvers = rows["solver"].dropna().unique()
+    if len(solvers) == 1:
+        return f"The solver is “{solvers[0]}”."
+    return "Each probe's label names its solver."
+
+
+def _cell(line: dict[Any, Any]) -> Cell:
+    if pd.notna(line.get("text")):
+        return Cell(line["text"])
+    digits = int(line["digits"])
+    notes = (form.format(line[key]) for key, form in _NOTES.items() if pd.notna(line.get(key)))
+    note = ", ".join(notes)
+    if pd.notna(line.get("ci_low")):
+        note = f"{interval_text(line, digits)}\n{note}".strip()
+    is_bold = line.get("tied") is True or line.get("significant") is True
+    return Cell(mean_and_std(line, digits), note, line.get("best") is True, is_bold)
