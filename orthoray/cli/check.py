@@ -54,6 +54,8 @@ def check(
             print(f"  {objective:<14}{totals['count']:>12,} targets, sum {totals['sum']:,}")
         if brackets:
             print(f"  {unmatched:,} sentences match no tree in {brackets}.")
+        if sentences[0].is_marked_text:
+            print(f"  Its first graph's nodes are {', '.join(map(repr, sentences[0].forms))}.")
         if sentences[0].has_heads:
             relations = {name for s in sentences for name in s.universal_relations if name}
             print(f"  It has {len(relations)} universal relations.")

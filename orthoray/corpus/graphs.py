@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +38,14 @@ def _graph(line: str, with_edges: bool, location: Location) -> Sentence:
         raise BadLineError(location.line, "the graph is empty; give it nodes, or remove the line")
     if len(nodes) > MAX_WORDS:
         raise BadLineError(location.line, f"a graph may have {MAX_WORDS} nodes at most; split it")
-    spans = tuple(_span(node, text, location.line) for node in nodes)
+    text, spans = _composed(text, [_span(node, text, location.line) for node in nodes])
+    for span in spans:
+        _check_not_shifted(span, text, location.line)
     return Sentence(
         tuple(text[start:end] for start, end in spans),
         id="" if fields.get("id") is None else str(fields["id"]),
         text=text,
-        spans=spans,
+        spans=tuple(spans),
         edges=tuple(_edge(edge, len(spans), location.line) for edge in fields["edges"]),
         location=location,
     )
@@ -76,9 +79,47 @@ def _span(node: Any, text: str, line: int) -> Span:
             f"the node {_shown(node)} is no span within its text, which has {len(text)} "
             "characters; count them from 0, and exclude the end",
         )
-    if text[start:end].isspace():
-        raise BadLineError(line, f"the node {_shown(node)} holds only spaces; count from 0")
     return start, end
+
+
+def _composed(text: str, spans: list[Span]) -> tuple[str, list[Span]]:
+    """Return the text with its accents composed (NFC), and the spans in that text.
+
+    An editor may have decomposed the accents after the spans were counted. The spans then fit the
+    composed text's words better than those of the text as it is saved.
+    """
+    composed = unicodedata.normalize("NFC", text)
+    if composed == text:
+        return text, spans
+
+    def moved(index: int) -> int:
+        return len(unicodedata.normalize("NFC", text[:index]))
+
+    def misfits(candidate: list[Span]) -> int:
+        return sum(
+            end > len(composed) or sum(_edge_faults((start, end), composed))
+            for start, end in candidate
+        )
+
+    return composed, min([(moved(start), moved(end)) for start, end in spans], spans, key=misfits)
+
+
+def _edge_faults(span: Span, text: str) -> tuple[bool, bool]:
+    """Return whether a span starts or ends with a space, and whether it does so inside a word."""
+    start, end = span
+    cuts_a_word = any(0 < i < len(text) and text[i - 1 : i + 1].isalpha() for i in span)
+    return text[start:end] != text[start:end].strip(), cuts_a_word
+
+
+def _check_not_shifted(span: Span, text: str, line: int) -> None:
+    """Refuse a span of spaces, or one that takes in a space and leaves out part of its word."""
+    form = text[slice(*span)]
+    if not form.strip() or all(_edge_faults(span, text)):
+        raise BadLineError(
+            line,
+            f"the node {list(span)} is {form[:30]!r}, which seems to be shifted; count characters "
+            "from 0, not bytes or UTF-16 units, and exclude the end",
+        )
 
 
 def _edge(edge: Any, nodes: int, line: int) -> Edge:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import unicodedata
 
 import pytest
 
@@ -16,6 +17,7 @@ GRAPH = {
     "nodes": [[0, 3], [20, 22], [26, 28]],
     "edges": [[0, 1, "mother"], [1, 2]],
 }
+DECOMPOSED = unicodedata.normalize("NFD", GRAPH["text"])
 
 
 def line(**changes):
@@ -35,12 +37,14 @@ def read(tmp_path):
     ("content", "name"),
     [
         (line(), "a.jsonl"),
+        (line(text=DECOMPOSED), "a.jsonl"),
+        (line(text=DECOMPOSED, nodes=[[0, 4], [21, 23], [27, 29]]), "a.jsonl"),
         (f"\n  {line()}\n\n".replace("\n", "\r\n").encode("utf-8-sig"), "a.JSONL"),
         (json.dumps(GRAPH).encode("utf-16"), "a.ndjson"),
         (gzip.compress(line().encode()), "a.jsonl.gz"),
         (line(id=1, source="mine", edges=[[0.0, 1.0, "mother"], [1, 2, None]]), "a.jsonl"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_files_as_people_save_them(read, content, name):
     [graph] = read(content, name)
@@ -55,7 +59,8 @@ def test_files_as_people_save_them(read, content, name):
         (line(nodes=[[0, 3], [20, 22], [26, 99]]), r"the node \[26, 99\] is no span within"),
         (line(nodes=[[-3, -1], [20, 22], [26, 28]]), "is no span within"),
         (line(nodes=[[3, 3], [20, 22], [26, 28]]), "is no span within"),
-        (line(nodes=[[3, 4], [20, 22], [26, 28]]), "holds only spaces"),
+        (line(nodes=[[3, 4], [20, 22], [26, 28]]), "is ' ', which seems to be shifted"),
+        (line(text=" " + GRAPH["text"]), "is ' Ås', which seems to be shifted"),
         (line(nodes=["Åsa", "Bo", "Cy"]), r"write it as \[start, end\]"),
         (line(edges=[[0, 3]]), r"the edge \[0, 3\] leads to no node"),
         (line(edges=[[-1, 0]]), "leads to no node"),
@@ -66,7 +71,7 @@ def test_files_as_people_save_them(read, content, name):
         (line()[:-9], "expected a whole JSON object"),
         (json.dumps(GRAPH, indent=1), "expected a whole JSON object"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_fault_is_named_by_file_and_line(read, content, message):
     with pytest.raises(InputError, match=rf"a\.jsonl:3: .*{message}"):
