@@ -2,21 +2,31 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from jaxtyping import Float
 
 from orthoray.api.embedding import device_named
+from orthoray.api.interventions import (
+    check_method,
+    enough_for_moments,
+    erasure_of,
+    evenly_spread,
+    measure_layer,
+    read_text,
+)
 from orthoray.api.probed_model import ModelChoice, check_known_words, model_of
-from orthoray.api.scoring import as_probe
-from orthoray.corpus.reader import read_words
+from orthoray.api.refitting import Refit
+from orthoray.api.saved_probes import as_probe
+from orthoray.corpus.sentence import Sentence
 from orthoray.embeddings.alignment import Pieces
-from orthoray.embeddings.language_model import Batch, LanguageModel, States
-from orthoray.evaluation.erasure import Variance, erased, random_subspace
+from orthoray.embeddings.language_model import LanguageModel
+from orthoray.embeddings.questions import InputRow, plain_row
+from orthoray.embeddings.source import ExtractingSource
+from orthoray.evaluation.erasure import CONTROLS, Eraser, ErasureMethod
 from orthoray.evaluation.intervals import (
     Difference,
     effective_number,
@@ -33,26 +43,35 @@ from orthoray.support.files import AnyPath
 from orthoray.support.products import tensor_float_32
 from orthoray.support.progress import bar, say
 
-METRICS = "loss_increase", "kl"
-CONTROLS = "random", "variance_matched"
 COLUMNS = ["objective", "erased", "dims", "metric", "value", "ci_low", "ci_high", "variance"]
-_DRAWS = 8
-"""Of each control. Sentences take them in turn, so that no one draw's luck decides."""
+COLUMNS += ["method", "baseline"]
+SENTENCE_COLUMNS = ["objective", "sentence", "pieces", "none", "probe", *CONTROLS, "kl", "text"]
+_METRICS = "loss_increase", "kl", "loss"
 
-Condition = tuple[str, str]
-"""An objective, and what is erased."""
+Erasers = Mapping[str, Mapping[str, Sequence[Eraser]]]
+"""For each objective, the draws of the probe's eraser and of each control's."""
 
 
 @dataclass(frozen=True)
 class Erasure:
+    """What `orthoray.erase` has found."""
+
     table: pd.DataFrame
-    """The rows of erasure.csv, in nats a predicted piece. `variance` is the share erased."""
+    """The rows of erasure.csv. Losses are in nats a predicted piece."""
     tests: pd.DataFrame
-    """Per objective and control: the probe's rise in loss less the control's, by a paired test."""
+    """For each objective and control, a paired test of the probe's loss less the control's."""
     subject: str
-    """The model, the layer, the task and the number of sentences."""
+    """The model, the layer, the task and the number of sentences, in words."""
+    sentences: pd.DataFrame
+    """The rows of erasure_sentences.csv: each sentence's loss, intact and under each erasure."""
     other_model: str | None = None
-    """Names both models, if this was not the probe's own."""
+    """Names both models, if this was not the one that the probe was trained on."""
+
+
+class _Losses(NamedTuple):
+    sums: dict[tuple[str, str], Float[np.ndarray, "metric sentence"]]
+    """For each objective and what is erased, the sums of `_METRICS` over a sentence's questions."""
+    questions: Float[np.ndarray, " sentence"]
 
 
 @tensor_float_32(False)
@@ -60,6 +79,8 @@ def erase(
     probe: Probe | AnyPath,
     path: AnyPath,
     *,
+    method: ErasureMethod = "regression",
+    refit: AnyPath | None = None,
     sentences: int | None = None,
     treebank: str | None = None,
     model: str | None = None,
@@ -68,131 +89,164 @@ def erase(
     other_model: bool = False,
     allow_unknown: bool = False,
 ) -> Erasure:
-    """Remove each objective's subspace from the probe's model as it reads a CoNLL-U file.
+    """Remove each objective's subspace from the probe's model as it reads a file.
 
     Args:
-        sentences: Use only so many of the file's, spread evenly.
-        treebank: Whose rotation and language to use, where the probe has several.
+        path: A treebank's file, or plain text with a sentence on each line.
+        method: "regression" removes all that is linearly predictable from the subspace.
+            "orthogonal" removes only the subspace itself.
+        refit: A treebank's file. New probes are trained on its erased vectors and scored on those
+            of `path`, which then needs trees too.
+        sentences: Use only so many of the file's sentences, spread evenly.
+        treebank: The treebank whose rotation and language are used, if the probe has several.
         model: Where the probe's model is, if it has moved.
-        language: The file's language, for a model that is told one, in place of the job's.
+        language: The file's language, for a model that is told one, instead of the job's.
         other_model: Go on although the model is not the one that the probe was trained on.
         allow_unknown: Go on although much of the text is only the unknown piece.
     """
-    probe, place = as_probe(probe).for_treebank(treebank), device_named(device)
+    check_method(method)
+    probe = as_probe(probe).for_treebank(treebank)
+    torch_device = device_named(device)
     layer = probe.origin.get("layer", 0)
-    # A repeated sentence is no new evidence, and would narrow the intervals.
-    words = list(dict.fromkeys(map(tuple, read_words(Path(path)))))
-    source, remark = model_of(probe, ModelChoice(model, treebank, language, other_model), words)
-    pieces = source.aligner.align(words)
-    limit = min(probe.origin["max_pieces"], source.shape.max_pieces)
-    usable = [number for number, own in enumerate(pieces) if 1 < len(own.ids) <= limit]
-    if len(usable) < 2 or (sentences is not None and sentences < 2):
+    choice = ModelChoice(model, treebank, language, other_model)
+    text = read_text(path)
+    source, remark = model_of(probe, choice, text)
+    usable = _usable_sentences(source, text, probe.origin["max_pieces"], path)
+    chosen = evenly_spread(list(usable), len(usable) if sentences is None else max(sentences, 0))
+    if len(chosen) < 2:
         raise InputError(
             f"{path}: erasure takes two different sentences or more that fit the model"
         )
-    if len(usable) < len(pieces):
-        say(f"{path}: skipped as too long, or of one piece: {len(pieces) - len(usable)} sentences.")
-    count = min(sentences or len(usable), len(usable))
-    chosen = [usable[index] for index in np.linspace(0, len(usable), count, False, dtype=int)]
-    check_known_words(source, [words[number] for number in chosen], str(path), allow_unknown)
-    network = LanguageModel(source, layer, place)
+    check_known_words(source, [text[number] for number in chosen], str(path), allow_unknown)
+    if refit is not None and text[0].location is None:
+        raise InputError(
+            f"{path}: --refit scores new probes on this file's trees, and plain text has none; "
+            "name a treebank's file"
+        )
+    refitting = None if refit is None else Refit(probe, choice, refit, path, chosen, allow_unknown)
+
+    network = LanguageModel(source, torch_device, layer)
+    # A covariance from few pieces would leave part of the structure in other text.
+    plain = {number: plain_row(pieces, 0) for number, pieces in usable.items()}
+    wanted = enough_for_moments(list(plain.values()), probe.width)
+    measured = chosen if len(chosen) >= wanted else evenly_spread(list(usable), wanted)
+    moments = measure_layer(network, [plain[number] for number in measured], str(path))
+    erasers = {name: moments.erasers(subspace(probe, name), method) for name in probe.objectives}
+    rows = [network.loss_row(usable[number], index) for index, number in enumerate(chosen)]
+    losses = _losses(network, rows, erasers)
+    subject = _subject(network, layer, len(chosen), is_other_model=bool(remark))
+    del network  # Refitting may load the model again.
+
+    scores = [
+        *_loss_scores(losses),
+        *(refitting.scores(erasers, torch_device) if refitting else ()),
+    ]
+    by_sentence = _by_sentence(losses, list(erasers), {number: text[number] for number in chosen})
+    table = _table(scores, erasers).assign(method=method).reindex(columns=COLUMNS)
+    return Erasure(table, _tests(losses, list(erasers)), subject, by_sentence, remark)
+
+
+def _usable_sentences(
+    source: ExtractingSource, text: Sequence[Sentence], max_pieces: int, path: AnyPath
+) -> dict[int, Pieces]:
+    """Return the pieces of the sentences that can be erased in, by their numbers in the file."""
+    # A repeated sentence is no new evidence, and would narrow the intervals.
+    firsts: dict[tuple[str, ...], int] = {}
+    for number, sentence in enumerate(text):
+        firsts.setdefault(sentence.identity, number)
+    aligned = source.aligner.align([text[number] for number in firsts.values()])
+    limit = min(max_pieces, source.shape.max_pieces)
+    usable = {
+        number: pieces
+        for number, pieces in zip(firsts.values(), aligned, strict=True)
+        if len(pieces.ids) <= limit and any(end > 1 for _, end in pieces.words)
+    }
+    if skipped := len(firsts) - len(usable):
+        say(f"{path}: skipped as too long, or of one piece: {skipped} sentences.")
+    return usable
+
+
+def _subject(network: LanguageModel, layer: int, sentences: int, is_other_model: bool) -> str:
+    source = network.source
+    name = f"{source.label} (not the probe's model)" if is_other_model else source.label
+    site = "" if source.options.site == "residual" else f" ({source.options.site})"
     task = "masked words" if network.is_masked else "next pieces"
-    bases = {name: subspace(probe, name) for name in probe.objectives}
-    table, tests = measure_erasure(network, [pieces[number] for number in chosen], bases)
-    name = source.label + " (not the probe's model)" * bool(remark)
-    subject = f"{name}, layer {layer}, predicting {task} in {len(chosen):,} sentences"
-    return Erasure(table, tests, subject, remark)
+    return f"{name}, layer {layer}{site}, predicting {task} in {sentences:,} sentences"
 
 
-def measure_erasure(
-    network: LanguageModel, sentences: Sequence[Pieces], bases: Mapping[str, Tensor]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return an `Erasure`'s table and tests, for these subspaces and their controls."""
-    batches = list(network.batches(sentences))
-    mean, variance = _moments(network, batches)
-    conditions = {("", "none"): torch.zeros(1, len(mean), 0)} | dict(_conditions(bases, variance))
-    losses, counts = _losses(network, batches, conditions, mean, len(sentences))
-    values, rows, tests = losses.sum(-1) / counts.sum(), [], []
-    draws = dict(
-        zip(conditions, zip(values, resampled_ratio(losses, counts), strict=True), strict=True)
-    )
-    for name in bases:
-        for what in ("probe", *CONTROLS, "none"):
-            key = (name if what != "none" else "", what)
-            own, (value, resamples) = conditions[key], draws[key]
-            share = float(np.mean(list(map(variance.share, own))))
-            for metric, loss, loss_draws in zip(METRICS, value, resamples, strict=True):
-                ends = mean_interval(float(loss), loss_draws, effective_number(counts))
-                rows.append((name, what, own.shape[2], metric, loss, *ends, share))
+def _losses(network: LanguageModel, rows: Sequence[InputRow], erasers: Erasers) -> _Losses:
+    """Run the model on each sentence, intact and under every eraser."""
+    conditions = [(name, erased) for name in erasers for erased in erasers[name]]
+    sums = np.zeros((1 + len(conditions), len(_METRICS), len(rows)))
+    groups = network.grouped(rows)
+    with bar("Erasing", len(groups), sum(len(row.ids) for row in rows)) as advance:
+        for group in groups:
+            batch = network.batch_of(group)
+            changes = [erasure_of(batch, erasers[name][erased]) for name, erased in conditions]
+            for number, predictions in enumerate(network.log_probabilities(batch, changes)):
+                loss = -predictions[batch.predictions, batch.answers]
+                if number == 0:
+                    intact = predictions
+                    intact_loss = loss
+                divergence = (intact.exp() * (intact - predictions)).nansum(1)[batch.predictions]
+                found = torch.stack([loss - intact_loss, divergence, loss]).cpu().numpy()
+                np.add.at(sums[number].T, batch.sentences, found.T)
+            advance(sum(len(row.ids) for row in group))
+    by_condition = dict(zip(conditions, sums[1:], strict=True))
+    by_condition |= {(name, "none"): sums[0] for name in erasers}
+    return _Losses(by_condition, np.array([len(row.questions) for row in rows], float))
+
+
+def _loss_scores(losses: _Losses) -> Iterator[dict[str, Any]]:
+    sentences = effective_number(losses.questions)
+    for (name, erased), sums in losses.sums.items():
+        means = sums.sum(1) / losses.questions.sum()
+        draws = resampled_ratio(sums, losses.questions)
+        for metric, mean, its_draws in zip(_METRICS, means, draws, strict=True):
+            low, high = mean_interval(float(mean), its_draws, sentences)
+            condition = {"objective": name, "erased": erased}
+            yield condition | {"metric": metric, "value": mean, "ci_low": low, "ci_high": high}
+
+
+def _table(scores: list[dict[str, Any]], erasers: Erasers) -> pd.DataFrame:
+    """Return the scores by objective, with the dimensions and the variance that were erased."""
+    sizes = []
+    for name, by_condition in erasers.items():
+        for erased, draws in by_condition.items():
+            share = np.mean([eraser.variance_share for eraser in draws])
+            sizes.append((name, erased, draws[0].dims, share))
+        sizes.append((name, "none", 0, 0.0))
+    described = pd.DataFrame(sizes, columns=["objective", "erased", "dims", "variance"])
+    return described.merge(pd.DataFrame(scores))
+
+
+def _tests(losses: _Losses, objectives: list[str]) -> pd.DataFrame:
+    rows = []
+    for name in objectives:
         for control in CONTROLS:
-            gaps = (
-                a[0] - b[0] for a, b in zip(draws[name, "probe"], draws[name, control], strict=True)
-            )
-            tests.append(
-                (
-                    name,
-                    control,
-                    *paired_test(float(next(gaps)), next(gaps), effective_number(counts)),
-                )
-            )
-    tested = pd.DataFrame(tests, columns=["objective", "control", *Difference._fields])
-    return pd.DataFrame(rows, columns=COLUMNS), tested.assign(p=holm(tested["p"].tolist()))
+            gaps = losses.sums[name, "probe"][0] - losses.sums[name, control][0]
+            difference = float(gaps.sum() / losses.questions.sum())
+            draws = resampled_ratio(gaps, losses.questions)
+            test = paired_test(difference, draws, effective_number(losses.questions))
+            rows.append((name, control, *test))
+    tests = pd.DataFrame(rows, columns=["objective", "control", *Difference._fields])
+    return tests.assign(p=holm(tests["p"].tolist()))
 
 
-def _moments(network: LanguageModel, batches: list[Batch]) -> tuple[Tensor, Variance]:
-    """Return the mean and the covariance of the states that will be changed."""
-    count, sums, squares = 0, torch.zeros(()), torch.zeros(())
-    with bar("Measuring the layer", len(batches), len(batches)) as advance:
-        for batch in batches:
-            states = network.states(batch)[batch.of_words].double()
-            count, sums = count + len(states), sums + states.sum(0).cpu()
-            squares = squares + (states.T @ states).cpu()
-            advance(1)
-    mean = sums / count
-    return mean.float(), Variance(squares / count - mean.outer(mean))
-
-
-def _conditions(
-    bases: Mapping[str, Tensor], variance: Variance
-) -> Iterator[tuple[Condition, Tensor]]:
-    for name, basis in bases.items():
-        yield (name, "probe"), basis[None]
-        yield (
-            (name, "random"),
-            torch.stack([random_subspace(len(basis), basis.shape[1], n) for n in range(_DRAWS)]),
-        )
-        yield (
-            (name, "variance_matched"),
-            torch.stack([variance.matched_subspace(basis, n) for n in range(_DRAWS)]),
-        )
-
-
-def _losses(
-    network: LanguageModel,
-    batches: list[Batch],
-    conditions: Mapping[Condition, Tensor],
-    mean: Tensor,
-    sentences: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return sums by condition, metric and sentence, and each sentence's number of questions."""
-    losses, counts = np.zeros((len(conditions), len(METRICS), sentences)), np.zeros(sentences)
-    with bar("Erasing", len(batches), sum(batch.ids.numel() for batch in batches)) as advance:
-        for batch in batches:
-            intact = network.log_probabilities(batch)
-            owners = np.array(batch.numbers)[batch.asked.nonzero()[:, 0].cpu().numpy()]
-            np.add.at(counts, owners, 1)
-            for sums, draws in zip(losses, conditions.values(), strict=True):
-                own = draws[torch.tensor(batch.numbers) % len(draws)] if len(draws) > 1 else draws
-                gaps = intact - network.log_probabilities(
-                    batch, partial(_without, batch, own, mean)
-                )
-                found = gaps.gather(1, batch.answers[:, None])[:, 0], (intact.exp() * gaps).sum(1)
-                for total, values in zip(sums, found, strict=True):
-                    np.add.at(total, owners, values.cpu().numpy())
-            advance(batch.ids.numel())
-    return losses, counts
-
-
-def _without(batch: Batch, bases: Tensor, mean: Tensor, states: States) -> States:
-    changed = erased(states, bases.to(states.device), mean.to(states.device))
-    return changed.where(batch.of_words[..., None], states)
+def _by_sentence(
+    losses: _Losses, objectives: list[str], sentences: Mapping[int, Sentence]
+) -> pd.DataFrame:
+    common = {
+        "sentence": [number + 1 for number in sentences],
+        "pieces": losses.questions.astype(int),
+        "text": [sentence.written().text for sentence in sentences.values()],
+    }
+    tables = []
+    for name in objectives:
+        columns = {
+            erased: losses.sums[name, erased][_METRICS.index("loss")] / losses.questions
+            for erased in ("none", "probe", *CONTROLS)
+        }
+        columns["kl"] = losses.sums[name, "probe"][_METRICS.index("kl")] / losses.questions
+        tables.append(pd.DataFrame({"objective": name} | common | columns))
+    return pd.concat(tables, ignore_index=True)[SENTENCE_COLUMNS]

@@ -1,7 +1,7 @@
 """`orthoray erase`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -15,14 +15,38 @@ from orthoray.cli.options import (
     TreebankName,
 )
 
+Method = Annotated[
+    Literal["regression", "orthogonal"],
+    Option(
+        help="regression removes all that is linearly predictable from the subspace. orthogonal "
+        "removes only the subspace itself."
+    ),
+]
+Plugins = Annotated[
+    list[str] | None, Option(help="A plugin to run, for the probe's source, structure or readout.")
+]
+
 
 def erase(
     probe: ProbeFolder,
-    file: Annotated[Path, Argument(metavar="FILE.conllu", help="The text. It needs no trees.")],
-    out: Annotated[Path, Option(help="A folder for erasure.csv and its figure.")],
-    sentences: Annotated[int | None, Option(min=2, help="Use only so many of the file's.")] = None,
+    file: Annotated[
+        Path, Argument(help="The text: a treebank's file, or plain text with a sentence a line.")
+    ],
+    out: Annotated[Path, Option(help="A folder for the tables and the figure.")],
+    method: Method = "regression",
+    refit: Annotated[
+        Path | None,
+        Option(
+            metavar="TRAIN_FILE",
+            help="Train new probes on this treebank's erased vectors, and score them on FILE.",
+        ),
+    ] = None,
+    sentences: Annotated[
+        int | None, Option(min=2, help="Use only so many of the file's sentences.")
+    ] = None,
     treebank: TreebankName = None,
     model: MovedModel = None,
+    plugin: Plugins = None,
     device: OnDevice = "auto",
     language: Language = None,
     other_model: OtherModel = False,
@@ -30,20 +54,19 @@ def erase(
 ) -> None:
     """Measure what a language model loses without a probe's subspace."""
     from orthoray.api import erasing
-    from orthoray.report.erasure import figures, is_figure, statements
-    from orthoray.support.files import local_path
-    from orthoray.support.ownership import guarded_output
-    from orthoray.support.spreadsheets import spreadsheet_csv, table_starting_with
+    from orthoray.cli.tables_and_figure import TablesAndFigure
+    from orthoray.report.erasure import figures, statements
+    from orthoray.structures.plugins import load_plugin
 
-    folder = guarded_output(local_path(out, "--out"))
-    table = folder.root / "erasure.csv"
-    is_table = table_starting_with(erasing.COLUMNS[:4])
-    folder.check(table, is_table)
-    for suffix in ("png", "pdf"):
-        folder.check(table.with_suffix(f".{suffix}"), is_figure)
+    columns = {"erasure": erasing.COLUMNS, "erasure_sentences": erasing.SENTENCE_COLUMNS}
+    output = TablesAndFigure(out, columns, figure="erasure")
+    for plugin_file in plugin or ():
+        load_plugin(plugin_file)
     found = erasing.erase(
         probe,
         file,
+        method=method,
+        refit=refit,
         sentences=sentences,
         treebank=treebank,
         model=model,
@@ -52,12 +75,10 @@ def erase(
         other_model=other_model,
         allow_unknown=allow_unknown,
     )
-    remark = {"other_model": found.other_model} if found.other_model else {}
-    folder.write(table, spreadsheet_csv(found.table.assign(**remark)), is_table)
-    for suffix, content in figures(found.table, found.subject).items():
-        folder.write(table.with_suffix(f".{suffix}"), content, is_figure)
-    print(f"{found.subject}. Losses are in nats, with 95% intervals.")
+    tables = {"erasure": found.table, "erasure_sentences": found.sentences}
+    output.save(tables, figures(found.table, found.subject), found.other_model)
+    print(f"{found.subject}. Losses are in nats a piece, with 95% intervals.")
     if found.other_model:
         print(f"{found.other_model}.")
     print(*statements(found.table, found.tests), sep="\n")
-    print(f"Numbers: {table}\nFigure:  {table.with_suffix('.png')}")
+    print(output.directions)
