@@ -137,11 +137,11 @@ def cluster(isolated):
 def train(cluster):
     """`orthoray.run` without the report, which takes longer than a tiny job."""
     from orthoray.api import running
-    from orthoray.results.results import collect
+    from orthoray.results.collecting import collect_scores
 
     def train(*arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(running, "publish", lambda out: SimpleNamespace(results=collect(out)))
+            patch.setattr(running, "publish", lambda out: SimpleNamespace(run=collect_scores(out)))
             return running.run(*arguments, **options)
 
     return train

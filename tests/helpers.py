@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from orthoray.support.documents import json_text
+from orthoray.storage.documents import with_checksum
 from orthoray.sweep.worker import trial_data
 
 ROOT = Path(__file__).parents[1]
@@ -65,7 +65,7 @@ def without_ray():
 
 def save_only(patch, *figures):
     """Have a report make every figure, and save only those that start so. Saving is slow."""
-    from orthoray.report.figures import all_plots
+    from orthoray.report.contents import all_plots
 
     patch.setattr(
         "orthoray.report.page.all_plots",
@@ -97,4 +97,4 @@ def splits_of(state, layer, device="cpu"):
 
 def write_json(path, document):
     """Write a document with the checksum that orthoray would give it."""
-    path.write_text(json_text(document))
+    path.write_text(with_checksum(document))

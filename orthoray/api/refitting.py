@@ -57,9 +57,7 @@ class Refit:
         in_train = train_file.objectives(train)
         self._objectives = [name for name in test_file.objectives(test) if name in in_train]
         if not self._objectives:
-            raise InputError(
-                f"{train_path}: has other trees than {test_path}; name another"
-            )
+            raise InputError(f"{train_path}: has other trees than {test_path}; name another")
         self._vectors = {
             "train": file_vectors(probe, choice, train, train_path, None, allow_unknown),
             "test": file_vectors(probe, choice, test, test_path, None, allow_unknown=True),

@@ -61,7 +61,7 @@ def run(
         wait: How many seconds to wait for a node or for disk space.
     """
     execution = Execution(address, device, workers, threads, wait)
-    return run_job(job, out, overrides, reuse, execution).results
+    return Results(run_job(job, out, overrides, reuse, execution).run)
 
 
 def run_job(

@@ -52,7 +52,7 @@ def run(
     except KeyboardInterrupt:
         stop(130, "interrupted. What had finished is kept; the same command resumes.")
     print_summary(analysis)
-    raise Exit(1 if analysis.results.failed else 0)
+    raise Exit(1 if analysis.run.failed else 0)
 
 
 def stop(status: int, message: str) -> NoReturn:

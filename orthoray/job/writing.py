@@ -25,10 +25,10 @@ class Keeper(Protocol):
 
     path: Path
 
-    def keep_plugin(self, path: Path) -> Path:
+    def keep_plugin(self, original: Path) -> Path:
         """Return a copy of the plugin inside the folder."""
 
-    def keep_input(self, path: Path) -> Path:
+    def keep_input(self, original: Path) -> Path:
         """Return a copy of the file or folder inside the folder."""
 
 

@@ -1,13 +1,14 @@
 """An output folder's own job file, which runs the same job again, and the copies that it names.
 
-job.yaml                  the job; rerun.yaml if the user has a job.yaml of their own here
-plugins/<hash>/<name>     the plugins, as they were when the job ran
-inputs/<hash>/<name>      inputs that lay in a Ray job's temporary folder
+job.yaml                the job; rerun.yaml if the user has a job.yaml of their own here
+<name>-<hash>.py        a plugin, as it was when the job ran
+inputs/<hash>/<name>    an input that lay in a Ray job's temporary folder
 
 The job file's first line holds a checksum of the rest. So one that a user wrote, or has edited, is
 known as theirs and stays.
 """
 
+import glob
 import re
 import shutil
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from pathlib import Path
 from orthoray.job.loading import MAX_BYTES
 from orthoray.output.folder import OutputFolder
 from orthoray.support.files import digest, file_digest
-from orthoray.support.ownership import first_bytes, free_path, never
+from orthoray.support.ownership import first_bytes, free_path, has_content, never
 
 _NAME = re.compile(r"(job|rerun|rerun-[0-9]+)\.yaml")
 
@@ -29,22 +30,26 @@ class KeptFiles:
         self.path = folder.path
         self._guarded = folder.guarded
 
-    def keep_plugin(self, path: Path) -> Path:
-        return self._keep(path, self.path / "plugins")
-
-    def keep_input(self, path: Path) -> Path:
-        return self._keep(path, self.path / "inputs")
-
-    def _keep(self, original: Path, shelf: Path) -> Path:
+    def keep_plugin(self, original: Path) -> Path:
         if original.is_relative_to(self.path):
             return original
-        content = _content_digest(original)
-        name = digest([original.name, content])[:12]
+        content = original.read_bytes()
+        wanted = self.path / f"{original.stem}-{file_digest(original)[:8]}.py"
         # A user may have edited an earlier copy, to run the job with that.
-        for copy in sorted(shelf.glob(f"{name}*")):
-            if _content_digest(copy / original.name) == content:
-                return copy / original.name
-        target = free_path(shelf / name)
+        for copy in sorted(self.path.glob(f"{glob.escape(wanted.stem)}*.py")):
+            if self._guarded.owns(copy, lambda path: has_content(path, content)):
+                return copy
+        copy = free_path(wanted)
+        self._guarded.write(copy, content, never)
+        return copy
+
+    def keep_input(self, original: Path) -> Path:
+        content = _content_digest(original)
+        wanted = self.path / "inputs" / digest([original.name, content])[:12]
+        for folder in sorted(wanted.parent.glob(f"{wanted.name}*")):
+            if _content_digest(folder / original.name) == content:
+                return folder / original.name
+        target = free_path(wanted)
         with self._guarded.scratch(target) as scratch:
             if original.is_dir():
                 shutil.copytree(original, scratch / original.name)

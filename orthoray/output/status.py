@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from orthoray.output.folder import OutputFolder, pair_name
+from orthoray.output.folder import OutputFolder
 from orthoray.output.progress import Progress, read_progress
+from orthoray.output.score_files import pair_name
 from orthoray.support.errors import InputError
 
 

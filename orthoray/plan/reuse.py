@@ -8,7 +8,8 @@ from os import PathLike
 
 from orthoray.job.pins import Pin
 from orthoray.output.copying import copy_scores, copy_trial
-from orthoray.output.folder import OutputFolder, pair_name
+from orthoray.output.folder import OutputFolder
+from orthoray.output.score_files import pair_name
 from orthoray.plan.state import JobState
 from orthoray.support.errors import InputError
 from orthoray.support.files import AnyPath
@@ -33,7 +34,7 @@ def recorded_pins(folders: Sequence[OutputFolder]) -> dict[str, Pin]:
     pins: dict[str, Pin] = {}
     for folder in folders:
         with suppress(InputError):  # The job's own folder may be new, or its job.json damaged.
-            pins = folder.job().get("pins", {}) | pins
+            pins = folder.job()["pins"] | pins
     return pins
 
 

@@ -135,7 +135,7 @@ def test_a_probe_finds_its_model_where_the_last_run_had_it(train, write_job, mod
     first = shutil.copytree(models["bert"], tmp_path / "first")
     job = write_job(tmp_path, "layers: 1\nseeds: 1\nprobes: dep_depth", model=first)
     results = train(job, tmp_path / "out")
-    [folder], [file] = results.find(), results.job["treebank"]["files"]
+    [folder], [file] = results.find(), results.job["datasets"][0]["files"]
     before = orthoray.score_file(folder, file).scores
     second = first.rename(tmp_path / "second")
     shutil.copytree(models["gpt2"], first)

@@ -92,7 +92,7 @@ def test_a_plugin_is_copied_once_moves_with_the_folder_and_keeps_a_users_edit(tm
     moved = (tmp_path / "out").rename(tmp_path / "moved")
     assert written(load_job(moved / "job.yaml"), moved).read_text() == text
 
-    [copy] = moved.glob("plugins/*/mine.py")
+    [copy] = moved.glob("mine-*.py")
     copy.write_text("edited = 1\n")
     [plugin] = load_job(written(file, moved)).job.plugins
     assert (copy.read_text(), (moved / plugin).read_text()) == ("edited = 1\n", "first = 1\n")
