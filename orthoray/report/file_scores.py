@@ -11,7 +11,7 @@ from rich.table import Table as Grid
 
 from orthoray.evaluation.sentence_scores import counts_every_length
 from orthoray.readouts.metrics import STANDARD_METRICS, scale_of
-from orthoray.results.analysis import every_length_note
+from orthoray.report.sections.wording import every_length_note
 
 _Row = Mapping[Hashable, Any]
 

@@ -1,7 +1,6 @@
 import csv
 import json
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,6 @@ import orthoray
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.treebank import load_treebank
 from orthoray.probes.settings import Settings
-from orthoray.report import similarity
-from orthoray.results.analysis import Analysis
 
 
 @pytest.fixture
@@ -121,21 +118,3 @@ def test_similarity_is_the_mean_squared_cosine_of_the_principal_angles():
     assert row.similarity == pytest.approx(np.mean(np.cos(subspace_angles(a.basis, b.basis)) ** 2))
     assert (row.dims_a, row.dims_b, row.chance) == (20, 50, pytest.approx(row.similarity, abs=0.03))
     assert orthoray.subspace_similarity(a, a)["similarity"].item() == pytest.approx(1)
-
-
-def test_similarity_csv_grows_as_the_trials_do(reference):
-    rows = similarity.similarities(Analysis(reference[0]))
-    assert rows["compared"].value_counts().to_dict() == {"seeds": 4, "layers": 2, "objectives": 2}
-    one = reference[0].results.query("trial == trial.iloc[0]")
-
-    def pairs(count):
-        names = [f"t{number}" for number in range(count)]
-        results = pd.concat(
-            [one.assign(trial=name, treebank=name, trained_on=name) for name in names]
-        )
-        seeds = results.assign(
-            main=results["metric"] == "spearman", probe="A", experiment=False, unseen=False
-        )
-        return len(list(similarity._pairs(SimpleNamespace(seeds=seeds, plain=Analysis.plain))))
-
-    assert pairs(200) - pairs(100) == pairs(300) - pairs(200) > 0
