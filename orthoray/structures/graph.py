@@ -49,7 +49,7 @@ def _heads(graph: Sentence, context: Context) -> NDArray[np.float64]:
 
 
 def _labels(graph: Sentence, context: Context) -> list[str | None]:
-    """Return the label of the edges into each node, where they agree. The root has its own."""
+    """Return the label of the edges into each node, where they agree. The root is `root`."""
     incoming: list[set[str | None]] = [set() for _ in graph.forms]
     for edge in _edges(graph):
         incoming[edge.child].add(edge.label)

@@ -42,11 +42,11 @@ def test_the_command_and_python_give_the_jobs_numbers(
     assert orthoray.score_file(trial, test_file).scores == {"dep_distance": expected}
 
     sentences, probe = read_conllu(test_file), orthoray.Probe.load(trial)
-    vectors = orthoray.embed(models["bert"], [own.forms for own in sentences], layer=2)
-    heads = [np.add(own.heads, 1) for own in sentences]
-    mask = [own.punctuation for own in sentences]
+    vectors = orthoray.embed(models["bert"], [s.forms for s in sentences], layer=2)
+    heads = [np.add(s.heads, 1) for s in sentences]
+    mask = [s.punctuation for s in sentences]
     masked, whole = (
-        orthoray.score(probe, vectors, heads=heads, punctuation=own) for own in (mask, None)
+        orthoray.score(probe, vectors, heads=heads, punctuation=marks) for marks in (mask, None)
     )
     assert (
         masked["dep_distance"]["uuas"]

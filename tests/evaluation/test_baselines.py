@@ -41,7 +41,7 @@ def tallied(tallies, sentences, count):
 
 def test_precision_recall_and_confusions():
     counts = [("a", "a", 6), ("a", "b", 2), ("b", "b", 2), ("c", "b", 4)]
-    tallies = [Tally("x_label", "label", *own) for own in counts]
+    tallies = [Tally("x_label", "label", *count) for count in counts]
     table = breakdown(tallied(tallies, [], 1), seeds=2).set_index("value")
     assert table.filter(like="_ci_").isna().all(axis=None)  # No sentences were kept.
     assert table["recall"].to_dict() == {"a": 75, "b": 100, "c": 0}
@@ -57,22 +57,24 @@ def test_each_counted_edge_and_word_keeps_its_sentence(treebank):
     items = pd.DataFrame(np.repeat(scores.tallies, [t.number for t in scores.tallies], 0))
     for by, metric in ("relation", "uuas"), ("edge_length", "uuas"), ("label", "label_accuracy"):
         row = [name for _, name in scores.measures].index(metric)
-        own, right = items[1] == by, (items[3] == "found") | (items[3] == items[2])
-        for chosen, expected in (own, scores.counts[row]), (own & right, scores.sums[row]):
+        asked = items[1] == by
+        right = (items[3] == "found") | (items[3] == items[2])
+        for chosen, expected in (asked, scores.counts[row]), (asked & right, scores.sums[row]):
             assert np.bincount(scores.tallied[chosen], minlength=40).tolist() == expected.tolist()
 
 
 def test_a_relations_interval_covers_the_truth_if_errors_cluster_and_if_it_is_rare():
     random, sentences, repeats = np.random.default_rng(0), 200, 500
     truths = {"common": (5, 0.7), "rare": (0.03, 0.9)}
-    tallies, places = [], []
+    tallies = []
+    numbers = []
     for (name, (per_sentence, truth)), repeat in product(truths.items(), range(repeats)):
         edges = random.poisson(per_sentence, sentences)
         found = random.binomial(edges, random.beta(2 * truth, 2 * (1 - truth), sentences))
         for answer, counts in ("found", found), ("missed", edges - found):
             tallies.append(Tally(name, "relation", str(repeat), answer, counts.sum()))
-            places += np.repeat(range(sentences), counts).tolist()
-    table = breakdown(tallied(tallies, places, sentences)).dropna(subset="recall")
+            numbers += np.repeat(range(sentences), counts).tolist()
+    table = breakdown(tallied(tallies, numbers, sentences)).dropna(subset="recall")
     truth = table["objective"].map(lambda name: 100 * truths[name][1])
     covered = truth.between(table["recall_ci_low"], table["recall_ci_high"])
     coverage = covered.groupby(table["objective"]).mean()

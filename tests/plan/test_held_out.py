@@ -109,17 +109,19 @@ def test_folds_of_one_treebank_may_be_a_job(plan):
     st.sampled_from(["each", "all", "all_but_one"]),
 )
 def test_no_arrangement_trains_or_adapts_on_what_is_scored(plan, shared, train_on):
-    parts = iter(POOL[4 + 4 * n : 8 + 4 * n][2 * (n == 0) :] + own for n, own in enumerate(shared))
+    parts = iter(
+        POOL[4 + 4 * n : 8 + 4 * n][2 * (n == 0) :] + more for n, more in enumerate(shared)
+    )
     treebanks = {name: {split: next(parts) for split in SPLITS} for name in "abc"}
     treebanks["a"]["train"] += A["train"]
     adapting = {} if train_on == "all" else {"adapt": 2}
     state = plan(treebanks, train_on=train_on, test_on="all", **adapting)
     for trial in state.trials():
-        trained = set().union(*(words_of(own, "train") for own in trial.data.members))
+        trained = set().union(*(words_of(member, "train") for member in trial.data.members))
         if trial.adaptation:
             target = trial.adaptation.target
             assert not (trained | words_of(target, "train")) & words_of(target, "test")
             continue
-        scored = [words_of(own, "dev", "test") for own in trial.data.members]
-        scored += [words_of(own.target, "test") for own in state.transfers(trial)]
+        scored = [words_of(member, "dev", "test") for member in trial.data.members]
+        scored += [words_of(transfer.target, "test") for transfer in state.transfers(trial)]
         assert trained and not trained & set().union(*scored)

@@ -44,14 +44,14 @@ def test_the_dev_counts(cli, data, wordnet, language, code, counts):
 def test_lemmas_get_the_english_hierarchy(wordnet, tmp_path, name):
     content = "\r\n".join(LINES).encode("utf-8-sig")
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
-    own = OpenWordnet(tmp_path / name)
-    dog, cat = own.look_up("perro fiel", "NOUN"), own.look_up("Gato", "NOUN")
+    spanish = OpenWordnet(tmp_path / name)
+    dog, cat = spanish.look_up("perro fiel", "NOUN"), own.look_up("Gato", "NOUN")
     assert dog.ancestors.keys() <= look_up("dog", "NOUN").ancestors.keys()
     assert (dog.depth, dog.edges_to(cat, simulate_root=False)) == (8, 4)
     assert (
-        own.look_up("gato", "VERB")
-        is own.look_up("capaz", "ADJ")
-        is own.look_up("", "NOUN")
+        spanish.look_up("gato", "VERB")
+        is spanish.look_up("capaz", "ADJ")
+        is spanish.look_up("", "NOUN")
         is None
     )
 
@@ -131,7 +131,7 @@ def test_only_optional_marks_are_passed_over(tmp_path, listed, lemma, upos, is_k
 
 def test_a_lemma_that_is_listed_with_its_marks_has_only_its_own_senses(wordnet, tmp_path):
     (tmp_path / "a.tab").write_text("02084071-n\tlemma\tعَلَم\n02121620-n\tlemma\tعِلْم\n")
-    own = OpenWordnet(tmp_path / "a.tab")
-    marked, bare = (own.look_up(lemma, "NOUN").ancestors for lemma in ("عَلَم", "علم"))
+    arabic = OpenWordnet(tmp_path / "a.tab")
+    marked, bare = (arabic.look_up(lemma, "NOUN").ancestors for lemma in ("عَلَم", "علم"))
     assert ("dog.n.01" in marked, "cat.n.01" in marked) == (True, False)
     assert {"dog.n.01", "cat.n.01"} <= bare.keys()

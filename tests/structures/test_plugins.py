@@ -30,7 +30,7 @@ USUAL = {
 
 
 @pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
+def structures_of_this_test(monkeypatch):
     monkeypatch.setattr(registry, "_STRUCTURES", dict(registry._STRUCTURES))
 
 
@@ -66,8 +66,8 @@ def test_a_fault_is_one_line_with_its_file_line_and_sentence(
     third = read_conllu(tmp_path / "a-train.conllu")[2]
     row = (tmp_path / "a-train.conllu").read_text().split("\n")[third.location.line - 1]
     assert (status, error.count("\n"), row.split("\t")[:2]) == (2, 1, ["1", third.forms[0]])
-    place = f"sentence 3 at {tmp_path / 'a-train.conllu'}:{third.location.line}"
-    for part in (f"mine.py:{line}: ", message, place, " ".join(third.forms[:3])):
+    location = f"sentence 3 at {tmp_path / 'a-train.conllu'}:{third.location.line}"
+    for part in (f"mine.py:{line}: ", message, location, " ".join(third.forms[:3])):
         assert part in error
 
 
