@@ -7,7 +7,9 @@ from orthoray.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from orthoray.api.embedding import embed as embed
+    from orthoray.api.erased_model import erased as erased
     from orthoray.api.erasing import erase as erase
+    from orthoray.api.judging import judge as judge
     from orthoray.api.running import run as run
     from orthoray.api.scoring import score_file as score_file
     from orthoray.api.subspaces import subspace_similarity as subspace_similarity
@@ -45,6 +47,8 @@ _MODULE_OF = {
     "score_file": "api.scoring",
     "subspace_similarity": "api.subspaces",
     "erase": "api.erasing",
+    "erased": "api.erased_model",
+    "judge": "api.judging",
     "Sentence": "corpus.sentence",
     "Phrase": "corpus.sentence",
     "Edge": "corpus.sentence",

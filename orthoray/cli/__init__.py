@@ -7,7 +7,20 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from orthoray.cli import cache, check, demo, doctor, erase, fetch, parse, report, run, score, status
+from orthoray.cli import (
+    cache,
+    check,
+    demo,
+    doctor,
+    erase,
+    fetch,
+    judge,
+    parse,
+    report,
+    run,
+    score,
+    status,
+)
 from orthoray.support.errors import InputError, RunError
 from orthoray.support.version import __version__
 
@@ -27,7 +40,7 @@ _JOB_COMMANDS = (
     report.report,
     report.ui,
 )
-_PROBE_COMMANDS = score.score, parse.parse, erase.erase
+_PROBE_COMMANDS = score.score, parse.parse, erase.erase, judge.judge
 for _command in (*_JOB_COMMANDS, *_PROBE_COMMANDS, doctor.doctor):
     app.command()(_command)
 app.add_typer(cache.app, name="cache", help="List or prune the cache of word vectors.")
