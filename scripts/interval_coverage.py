@@ -12,11 +12,13 @@ import numpy as np
 from orthoray.evaluation.intervals import intervals
 from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.output import sentence_files
-from orthoray.results.analysis import METRIC_NAMES
-from scripts.reproduction.tables import markdown
+from orthoray.readouts.metrics import STANDARD_METRICS
+from orthoray.results.metrics import PERCENTAGES
+from scripts.markdown import markdown
 
 SIZES = 2, 5, 10, 30, 100, 400, 2000
-_LENGTH_DRAWS, _SPLITS_EACH = 40, 50
+_LENGTH_DRAWS = 40
+_SPLITS_EACH = 50
 _LIKE_LENGTH = 0.15
 """A sentence stands in for those whose length is within this share, since long ones are rare."""
 
@@ -24,12 +26,11 @@ _LIKE_LENGTH = 0.15
 def coverage(scores: SentenceScores, size: int, random: np.random.Generator) -> float:
     """Return the share of splits of this size whose interval holds the truth, for one measure."""
     defined = np.flatnonzero(scores.counts[0])
-    sums, counts, lengths = (
-        scores.sums[0, defined],
-        scores.counts[0, defined],
-        scores.lengths[defined],
-    )
-    is_pooled, covered = scores.are_pooled.item(), []
+    sums = scores.sums[0, defined]
+    counts = scores.counts[0, defined]
+    lengths = scores.lengths[defined]
+    is_pooled = scores.are_pooled.item()
+    covered = []
     for _ in range(_LENGTH_DRAWS):
         wanted = random.choice(lengths, size)
         # A correlation is for the lengths that the split has. An accuracy is for all sentences.
@@ -47,12 +48,15 @@ def coverage(scores: SentenceScores, size: int, random: np.random.Generator) -> 
 
 
 def main(folders: list[str]) -> None:
-    random, lines = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    lines = []
     for folder in folders:
         scores = sentence_files.read(Path(folder) / "scores.safetensors")["test"]
-        for objective, metric in (own for own in scores.measures if own[1] in METRIC_NAMES):
-            shares = (coverage(scores.only([(objective, metric)]), n, random) for n in SIZES)
-            lines.append([f"{objective} {METRIC_NAMES[metric]}", *(f"{s:.0%}" for s in shares)])
+        for objective, metric in scores.measures:
+            if metric == "spearman" or metric in PERCENTAGES:
+                shares = (coverage(scores.only([(objective, metric)]), n, random) for n in SIZES)
+                title = f"{objective} {STANDARD_METRICS[metric].title}"
+                lines.append([title, *(f"{share:.0%}" for share in shares)])
     print(markdown(["sentences", *SIZES], lines))
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from scripts.markdown import markdown
 from scripts.reproduction.evidence import (
     NotRunError,
     beside_published,
@@ -12,7 +13,7 @@ from scripts.reproduction.evidence import (
     selectivities,
     summary,
 )
-from scripts.reproduction.tables import markdown, number
+from scripts.reproduction.tables import number
 
 Verdict = tuple[bool, str]
 _RANDOM = ["rnd_depth", "rnd_distance"]
@@ -55,7 +56,8 @@ def joint_costs_little() -> Verdict:
 
 def joint_is_selective() -> Verdict:
     by_objective = selectivities()[["II", "A", "E"]]
-    mean, wins = by_objective.mean(), (by_objective.idxmax(axis="columns") == "E").sum()
+    mean = by_objective.mean()
+    wins = (by_objective.idxmax(axis="columns") == "E").sum()
     evidence = ", ".join(f"{name} {number(value)}" for name, value in mean.items())
     evidence += f"; E leads for {wins} of {len(by_objective)} objectives"
     return mean.idxmax() == "E", f"the paper's selectivity: {evidence}"
@@ -79,7 +81,8 @@ def dropping_hurts_position_most() -> Verdict:
 
 
 def depth_is_focal() -> Verdict:
-    dims, scores = (_by("sparsity", m, "lambda_s").loc["dep_depth"] for m in ("dims", "spearman"))
+    dims = _by("sparsity", "dims", "lambda_s").loc["dep_depth"]
+    scores = _by("sparsity", "spearman", "lambda_s").loc["dep_depth"]
     fewest = dims[scores > 0.8].idxmin()
     return dims[fewest] <= 2, f"ρ {number(scores[fewest])} in {dims[fewest]:.0f}"
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from orthoray.job.presets import preset_of
 from orthoray.output.folder import OutputFolder
 from orthoray.results.analysis import Analysis
-from orthoray.results.results import collect
-from orthoray.structures.objective import Objective, readout_of
+from orthoray.results.collecting import collect_scores
+from orthoray.results.columns import plus_joined
+from orthoray.structures.objective import Objective
 
 HERE = Path(__file__).parents[2] / "docs/reproduction"
 CELL = ["preset", "solver", "layer", "lambda_s", "norm"]
@@ -30,19 +30,23 @@ class NotRunError(LookupError):
 
 
 def summarise(folder: Path) -> None:
-    results = collect(OutputFolder(folder))
-    job = results.job["name"]
+    run = collect_scores(OutputFolder(folder))
+    job = run.job["name"]
     if job not in _METRICS:
         raise SystemExit(f"{folder}: ran {job}.yaml, and the page shows {', '.join(JOBS)}")
-    if results.pending or results.failed:
+    if run.pending or run.failed:
         raise SystemExit(f"{folder}: has unfinished trials; run its job again")
-    rows = Analysis(results).reported(results.summary)
+    rows = Analysis(run).reported(run.summary)
     rows = rows[rows["metric"].isin([*_METRICS[job], "train_seconds"])]
-    presets = map(preset_of, rows["kind"], rows["objectives"].str.split("+"))
-    rows = rows.assign(preset=list(presets))[[*CELL, "objective", "metric", "mean", "std", "n"]]
+    preset_of = {
+        (trial["kind"], plus_joined(trial["objectives"])): trial["preset"]
+        for trial in run.job["trials"].values()
+    }
+    presets = [preset_of[probe] for probe in zip(rows["kind"], rows["objectives"], strict=True)]
+    rows = rows.assign(preset=presets)[[*CELL, "objective", "metric", "mean", "std", "n"]]
     rows.round(4).to_csv(HERE / f"summaries/{job}.csv", index=False)
     if job == "layers":
-        pairs = results.overlap.query("objective <= other").groupby(["layer", "objective", "other"])
+        pairs = run.overlap.query("objective <= other").groupby(["layer", "objective", "other"])
         pairs["shared_dims"].mean().round(1).to_csv(HERE / "summaries/overlap.csv")
 
 
@@ -54,7 +58,7 @@ def summary(job: str) -> pd.DataFrame:
 
 
 def beside_published(job: str, table: str) -> pd.DataFrame:
-    """The published table's cells that the job has, with `published` and `difference`."""
+    """Return the published table's cells that the job has, with `published` and `difference`."""
     published = pd.read_csv(HERE / "published.csv").query("table == @table")
     rows = published.dropna(axis="columns").merge(summary(job)).astype({"layer": int})
     return rows.assign(difference=rows["mean"] - rows["published"])
@@ -68,12 +72,12 @@ def selectivities(column: str = "mean") -> pd.DataFrame:
     rows = beside_published("table1", "table1").replace({"preset": {"C": "C/D", "D": "C/D"}})
     scores = rows.pivot(index="objective", columns="preset", values=column)
     real = scores[~scores.index.str.startswith("rnd_")]
-    controls = [Objective("rnd", readout_of(name)).name for name in real.index]
+    controls = [Objective("rnd", Objective.named(name).readout).name for name in real.index]
     return real - scores.loc[controls].to_numpy()
 
 
 def overlaps() -> pd.DataFrame:
-    """Per layer and ordered pair of objectives: `shared_dims`, and `published` where it is.
+    """Return `shared_dims` for each layer and ordered pair of objectives, and any `published`.
 
     `share` is the part of the smaller set that is shared.
     """
@@ -82,5 +86,5 @@ def overlaps() -> pd.DataFrame:
     both = pd.concat([ours, swapped]).drop_duplicates()
     dims = both.query("objective == other").set_index(["layer", "objective"])["shared_dims"]
     sizes = [dims[list(zip(both["layer"], both[side], strict=True))] for side in _SIDES]
-    both["share"] = both["shared_dims"] / np.minimum(*(own.to_numpy() for own in sizes))
+    both["share"] = both["shared_dims"] / np.minimum(*(size.to_numpy() for size in sizes))
     return both.merge(pd.read_csv(HERE / "published_overlap.csv"), how="left")

@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from orthoray.job.presets import PAPER_OBJECTIVES
-from orthoray.report.plotting import COLOURS
+from orthoray.report.rendering.plotting import COLOURS
 from scripts.reproduction.evidence import HERE, summary
 
 

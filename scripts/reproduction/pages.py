@@ -1,4 +1,4 @@
-"""Filling the marked places of the README and docs/reproduction.md."""
+"""Filling the marked blocks of the README and docs/reproduction.md."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,12 +1,13 @@
 """The page's tables, as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
 from orthoray.job.presets import PAPER_OBJECTIVES
+from scripts.markdown import markdown
 from scripts.reproduction.evidence import (
     JOBS,
     NotRunError,
@@ -18,11 +19,6 @@ from scripts.reproduction.evidence import (
 
 TOLERANCE = 0.01
 """A DEP, LEX or POS cell of II or A-E that is further below the paper's is a miss."""
-
-
-def markdown(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def number(value: float, metric: str = "spearman", sign: str = "") -> str:
@@ -76,12 +72,15 @@ def headline() -> str:
     return _comparison(rows, ["objective", "layer"])
 
 
+def _selectivities_and_mean(column: str) -> pd.DataFrame:
+    by_objective = selectivities(column)[["I", "II", "A", "B", "C/D", "E"]]
+    return pd.concat([by_objective, by_objective.mean().to_frame("mean").T])
+
+
 def selectivity() -> str:
     """Return each objective's selectivity and their mean, with the paper's in brackets."""
-    ours, published = (
-        own[["I", "II", "A", "B", "C/D", "E"]] for own in map(selectivities, ("mean", "published"))
-    )
-    ours, published = (pd.concat([own, own.mean().to_frame("mean").T]) for own in (ours, published))
+    ours = _selectivities_and_mean("mean")
+    published = _selectivities_and_mean("published")
     cells = ours.map(number) + " (" + published.map(number) + ")"
     return markdown(["objective", *cells.columns], cells.itertuples())
 
@@ -106,7 +105,7 @@ def table4() -> str:
 
 
 def memorisation() -> str:
-    """Cells under `paper`, each beside the same cell under `fast`."""
+    """Return the cells under `paper`, each beside the same cell under `fast`."""
     rows = beside_published("memorisation", "table1")
     with suppress(NotRunError):
         fast = beside_published("table1", "table1").merge(rows[["objective", "preset"]])

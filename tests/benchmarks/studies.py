@@ -9,13 +9,15 @@ import yaml
 
 from orthoray.api.running import open_job
 from orthoray.corpus.grammar import generate_conllu
+from orthoray.datasets.baselines import score_baselines
 from orthoray.output.folder import OutputFolder
-from orthoray.plan.baselines import score_baselines
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import principal_axes
-from orthoray.results import results
 from orthoray.results.analysis import Analysis
-from orthoray.results.comparisons import comparisons
+from orthoray.results.collecting import collect_scores
+from orthoray.results.layer_tests import layer_tests
+from orthoray.results.paired_tests import paired_tests
+from orthoray.results.summaries import summarised
 from orthoray.sweep.stacks import TrialData, run_stack
 from tests.benchmarks.jobs import QUICK, growth, watch
 from tests.benchmarks.solvers import load_layer
@@ -45,10 +47,11 @@ def intervals(options, scratch):
     load_layer(overrides, scratch / "filling")
     run, folder = watch(QUICK, scratch / "out", overrides, 20), OutputFolder(scratch / "out")
     targets = open_job(QUICK, folder.path, overrides).plan.datasets[0].targets
-    found = results.collect(folder)
+    found = collect_scores(folder)
     analysis, started = Analysis(found), time.perf_counter()
-    results.summarised(found.results, found.by_sentence)
-    comparisons(analysis)
+    summarised(found.results, found.by_sentence)
+    paired_tests(analysis)
+    layer_tests(analysis)
     for split in targets.sentences:
         score_baselines(targets, split)
     seconds = time.perf_counter() - started
@@ -78,8 +81,10 @@ def languages(options, scratch):
     def cut(count, apart=True):
         sizes = {name: [len(split) // 20] * count for name, split in whole.items()}
         return {
-            name: replace(whole[name].of_sentences(np.arange(sum(own))), sizes=own if apart else ())
-            for name, own in sizes.items()
+            name: replace(
+                whole[name].of_sentences(np.arange(sum(parts))), sizes=parts if apart else ()
+            )
+            for name, parts in sizes.items()
         }
 
     single = {

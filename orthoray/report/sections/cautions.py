@@ -85,12 +85,12 @@ def _dataset(analysis: Analysis, dataset: DatasetRecord) -> Iterator[str]:
         if counts["skipped_sentences"]:
             skipped = counted(counts["skipped_sentences"], f"{split} sentence")
             yield f"The job skips {skipped}{of_treebank} as too long for {model}."
-        if counts.get("straddled_words") and split == "test":
+        if counts["straddled_words"] and split == "test":
             yield (
                 f"In the test split{of_treebank}, {counted(counts['straddled_words'], 'word')} "
                 f"share a piece with a neighbour for {model}."
             )
-        if counts.get("uncut_words") and split == "test":
+        if counts["uncut_words"] and split == "test":
             yield (
                 f"In the test split{of_treebank}, {counted(counts['uncut_words'], 'word')} are in "
                 f"a contraction that cannot be cut, and share all its pieces for {model}."

@@ -16,7 +16,7 @@ def data_table(analysis: Analysis) -> Iterator[Table]:
         for dataset in datasets
         for split, counts in dataset["splits"].items()
     }
-    shares_pieces = any(counts.get(key) for counts in splits.values() for key in _SHARED_PIECES)
+    shares_pieces = any(counts[key] for counts in splits.values() for key in _SHARED_PIECES)
     rows = {
         heading: {
             key.replace("_", " "): f"{count:,}"
