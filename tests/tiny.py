@@ -17,7 +17,8 @@ from tokenizers import (
 from orthoray.corpus.grammar import generate_conllu
 
 WORDS = sorted({row.split("\t")[1] for row in generate_conllu(300).split("\n") if "\t" in row})
-LAYERS, WIDTH = 3, 24
+LAYERS = 3
+WIDTH = 24
 FAMILIES = ("bert", "roberta", "gpt2", "t5", "albert")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from orthoray.embeddings.alignment import Pieces
 from orthoray.support.arrays import spans
@@ -17,9 +18,11 @@ class Pooler:
     def __init__(self, batch: Sequence[Pieces], length: int, device: torch.device) -> None:
         ranges = [np.array(sentence.words) + row * length for row, sentence in enumerate(batch)]
         firsts, ends = np.concatenate(ranges).T
-        self._counts = torch.tensor(ends - firsts, device=device)
-        self._positions = {
-            "mean": torch.tensor(spans(firsts, ends - firsts), device=device),
+        counts = ends - firsts
+        self._pieces = torch.tensor(spans(firsts, counts), device=device)
+        self._offsets = torch.tensor(np.cumsum(counts) - counts, device=device)
+        self._counts = torch.tensor(counts[:, None], device=device)
+        self._one_piece = {
             "first": torch.tensor(firsts, device=device),
             "last": torch.tensor(ends - 1, device=device),
         }
@@ -27,10 +30,11 @@ class Pooler:
     def __call__(
         self, states: Float[Tensor, "batch piece width"], pooling: str
     ) -> Float[Tensor, "word width"]:
-        chosen = states.flatten(0, 1).index_select(0, self._positions[pooling]).float()
+        rows = states.flatten(0, 1)
         if pooling == "mean":
-            return torch.segment_reduce(chosen, "mean", lengths=self._counts)
-        return chosen
+            sums = embedding_bag(self._pieces, rows.float(), self._offsets, mode="sum")
+            return sums / self._counts
+        return rows.index_select(0, self._one_piece[pooling]).float()
 
 
 def pooled(

@@ -18,7 +18,7 @@ def test_embed_gives_the_vectors_that_a_job_got(reference, models):
     dataset = open_job(reference[1], reference[0].folder).plan.datasets[0]
     words = [sentence.forms for sentence in dataset.sentences["train"]]
     found, stacked = (orthoray.embed(models["bert"], words, layer) for layer in (2, "all"))
-    assert [own.shape for own in found] == [(len(own), 24) for own in words]
+    assert [part.shape for part in found] == [(len(part), 24) for part in words]
     assert torch.equal(torch.cat(found), torch.from_numpy(dataset.read(2)["train"]).float())
     assert torch.equal(stacked[3][2], found[3])
 

@@ -74,7 +74,8 @@ def test_an_overwritten_model_is_refused_or_named_in_the_result(command, run, tm
 
 def test_each_file_of_a_table_has_its_own_remark(run, tmp_path, monkeypatch):
     """An older probe's pieces may have changed for one file's words, and not for another's."""
-    remarks, score_file = iter(["another model", None]), orthoray.api.scoring.score_file
+    remarks = iter(["another model", None])
+    score_file = orthoray.api.scoring.score_file
     monkeypatch.setattr(
         "orthoray.api.scoring.score_file",
         lambda *args, **options: replace(score_file(*args, **options), other_model=next(remarks)),
@@ -85,14 +86,16 @@ def test_each_file_of_a_table_has_its_own_remark(run, tmp_path, monkeypatch):
 
 
 def test_repeats_leave_an_erasure_alone(run, tmp_path):
-    once, text = run("erase")[:2], tmp_path / "text.conllu"
+    once = run("erase")[:2]
+    text = tmp_path / "text.conllu"
     text.write_text(text.read_text() * 20)
     assert run("erase")[:2] == once
     assert once[0] == 0
 
 
 def test_the_same_model_in_other_files_is_the_probes_own(run, tmp_path):
-    folder, expected = tmp_path / "model", run("score", "--json")[1]
+    folder = tmp_path / "model"
+    expected = run("score", "--json")[1]
     model = transformers.AutoModelForMaskedLM.from_pretrained(folder)
     torch.save(model.state_dict(), folder / "pytorch_model.bin")
     shutil.move(folder / "model.safetensors", tmp_path)

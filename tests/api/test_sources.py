@@ -6,6 +6,7 @@ import pytest
 import orthoray
 from orthoray import InputError
 from orthoray.api.running import open_job
+from tests.helpers import ROOT
 
 PLUGIN = '''
 import numpy as np
@@ -104,6 +105,14 @@ def test_a_faulty_source_is_refused_with_its_fault(job, tmp_path, model, edit, m
     file = job(model, PLUGIN.replace(*edit) if edit else PLUGIN)
     with pytest.raises(InputError, match=message):
         open_job(file, tmp_path / "out").plan.datasets[0].read(1)
+
+
+def test_the_docs_source_counts_letters(job, tmp_path):
+    section = (ROOT / "docs/models.md").read_text().partition("## Sources from a plugin")[2]
+    file = job("{source: letters, width: 128}", section.split("```")[1].removeprefix("python"))
+    [dataset] = open_job(file, tmp_path / "out").plan.datasets
+    words = [word for sentence in dataset.sentences["dev"] for word in sentence.forms]
+    assert dataset.read(0)["dev"][:, ord("e")].tolist() == [word.count("e") for word in words]
 
 
 def test_a_source_without_weights_has_no_twin(job, tmp_path):

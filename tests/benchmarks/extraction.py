@@ -15,7 +15,8 @@ DECODERS = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def product_rate():
     """Operations a second on large square matrices, by the quicker of the two BLAS libraries."""
-    matrix, rates = torch.randn(2048, 2048), []
+    matrix = torch.randn(2048, 2048)
+    rates = []
     for operand in (matrix, matrix.numpy()):
         times = []
         for _ in range(5):
@@ -30,13 +31,15 @@ def measure(options, scratch):
     """The shard of middling sentences, all layers. Padding and attention count as no work."""
     dataset = open_job(QUICK, scratch, options.overrides).plan.datasets[0]
     dataset.source.download()
-    entry, layers = dataset.vectors["train"], range(dataset.source.shape.layers + 1)
+    entry = dataset.vectors["train"]
+    layers = range(dataset.source.shape.layers + 1)
     pieces = entry.shard_pieces(len(entry.shards) // 2)
     extractor = Extractor(dataset.source.checkpoint.folder, torch.device("cpu"))
     extractor.word_vectors(pieces[:1], layers)  # Reads the weights from disk.
     weights = sum(p.numel() for p in extractor.states.blocks.parameters() if p.ndim == 2)
 
-    before, started = product_rate(), time.perf_counter()
+    before = product_rate()
+    started = time.perf_counter()
     for vectors in extractor.word_vectors(pieces, layers).values():
         compact(vectors)
     rate = 2 * weights * sum(len(p.ids) for p in pieces) / (time.perf_counter() - started)

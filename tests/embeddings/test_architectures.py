@@ -49,7 +49,8 @@ def alone(folder, pieces, language=None, **inputs):
     model = pretrained(folder)
     if language:
         model.set_default_language(language)
-    ids, network = torch.tensor([pieces.ids]), model
+    ids = torch.tensor([pieces.ids])
+    network = model
     if model.config.is_encoder_decoder:
         network = model.encoder
     with torch.no_grad():
@@ -59,7 +60,10 @@ def alone(folder, pieces, language=None, **inputs):
         if model.config.model_type in ("mamba", "rwkv"):
             states = [model.embeddings(ids), *states[:-2], states[-1]]
     body = slice(pieces.start, pieces.start + sum(pieces.counts))
-    return [torch.stack([w.mean(0) for w in own[0, body].split(pieces.counts)]) for own in states]
+    return [
+        torch.stack([w.mean(0) for w in layer_states[0, body].split(pieces.counts)])
+        for layer_states in states
+    ]
 
 
 @pytest.fixture(scope="module", params=ARCHITECTURES)
@@ -85,9 +89,14 @@ def test_vectors_are_those_of_each_sentence_alone_or_the_model_is_refused(archit
     sentences = model.aligner.align([*SENTENCES, longest])
     layers = model.shape.available
     found = extractor_of(folder).word_vectors(sentences, layers)
-    expected = [torch.cat(own) for own in zip(*(alone(folder, s) for s in sentences), strict=True)]
+    expected = [
+        torch.cat(layer_states)
+        for layer_states in zip(*(alone(folder, s) for s in sentences), strict=True)
+    ]
     torch.testing.assert_close([found[layer] for layer in layers], expected, atol=2e-4, rtol=2e-4)
-    assert [model.shape.width_of(layer) for layer in layers] == [own.shape[1] for own in expected]
+    assert [model.shape.width_of(layer) for layer in layers] == [
+        layer_states.shape[1] for layer_states in expected
+    ]
     assert (model.key != checkpoint.key) == (name in WRONG_IF_TAKEN_AT_THEIR_WORD)
     assert CachedModel(checkpoint).key == model.key
 
@@ -175,7 +184,9 @@ def test_xlm_gets_the_embedding_of_its_language(tmp_path):
 
 def test_xlm_cuts_words_by_the_rules_of_their_language(tmp_path):
     slow_tokenizer(build_architecture(tmp_path, "xlm"), "XLMTokenizer")
-    english, romanian = (load_aligner(tmp_path, own).align([["cât"]])[0] for own in ("en", "ro"))
+    english, romanian = (
+        load_aligner(tmp_path, language).align([["cât"]])[0] for language in ("en", "ro")
+    )
     assert romanian.ids == load_aligner(tmp_path, "ro").align([["cat"]])[0].ids != english.ids
 
 

@@ -38,7 +38,8 @@ def test_shards_come_back_in_the_treebanks_order(filled):
 
 @pytest.mark.parametrize("shard", [0, 2])
 def test_one_shard_beyond_half_precision_survives(filled, shard):
-    entry, kept = filled[0], filled[0].pieces <= 128
+    entry = filled[0]
+    kept = filled[0].pieces <= 128
     before = entry.read(1, kept)
     entry.write(1, shard, np.full((entry.shard_words(shard), 24), 1e6, np.float32))
     after = entry.read(1, kept)
@@ -55,7 +56,8 @@ def test_a_cut_shard_is_missing(filled):
 
 
 def test_a_shard_with_other_content_is_removed_when_it_is_read(filled):
-    entry, kept = filled[0], filled[0].pieces <= 128
+    entry = filled[0]
+    kept = filled[0].pieces <= 128
     flipped, moved = (entry.folder / f"layer-02/000{number}.safetensors" for number in (1, 2))
     flipped.write_bytes(flipped.read_bytes()[:-3] + b"\1\2\3")
     shutil.copy(entry.folder / "layer-01/0002.safetensors", moved)

@@ -81,7 +81,8 @@ def test_batches_and_any_choice_of_layers_equal_one_sentence_at_a_time(models, t
 
 
 def test_no_layer_runs_above_the_highest_asked_for(models, tokenizers):
-    extractor, ran = Extractor(models["bert"], CPU), []
+    extractor = Extractor(models["bert"], CPU)
+    ran = []
     for number, block in enumerate(extractor.states.blocks):
         block.register_forward_hook(lambda *_, number=number: ran.append(number))
     extractor.word_vectors(tokenizers["bert"][1].align(SENTENCES), [1])
@@ -90,7 +91,8 @@ def test_no_layer_runs_above_the_highest_asked_for(models, tokenizers):
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "gpt2"])
 def test_the_longest_sentence_allowed_runs(models, tokenizers, family):
-    limit, aligner = load_architecture(models[family]).shape.max_pieces, tokenizers[family][1]
+    limit = load_architecture(models[family]).shape.max_pieces
+    aligner = tokenizers[family][1]
     candidates = aligner.align([["a", "a" + "." * n] for n in range(110, 130)])
     [longest] = [pieces for pieces in candidates if len(pieces.ids) == limit]
     assert limit == (126 if family == "roberta" else 128)
@@ -98,7 +100,8 @@ def test_the_longest_sentence_allowed_runs(models, tokenizers, family):
 
 
 def test_random_weights_repeat_and_differ_from_the_trained(tmp_path, tokenizers):
-    folder, sentences = build_model(tmp_path, seed=5), tokenizers["bert"][1].align(SENTENCES)
+    folder = build_model(tmp_path, seed=5)
+    sentences = tokenizers["bert"][1].align(SENTENCES)
     a, b, trained = (
         Extractor(folder, CPU, ModelOptions(weights)).word_vectors(sentences, [2])[2]
         for weights in ("random", "random", "pretrained")

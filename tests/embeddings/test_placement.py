@@ -15,7 +15,8 @@ from orthoray.embeddings.placement import Placement
 from tests.elsewhere import elsewhere
 from tests.tiny import LAYERS
 
-CPU, EVERY_LAYER = torch.device("cpu"), range(LAYERS + 1)
+CPU = torch.device("cpu")
+EVERY_LAYER = range(LAYERS + 1)
 SENTENCES = [["The", "farmer", "slept"], ["Yes"]]
 
 
@@ -53,7 +54,8 @@ def test_states_come_back_from_the_devices_of_their_blocks(models, monkeypatch):
 
 
 def test_weights_go_straight_to_their_gpus_and_leave_room_for_a_batch(models, monkeypatch):
-    gpus, asked = [torch.device("cuda", index) for index in range(2)], []
+    gpus = [torch.device("cuda", index) for index in range(2)]
+    asked = []
     load = transformers.AutoModel.from_pretrained
 
     def watched(folder, device_map, max_memory, **options):

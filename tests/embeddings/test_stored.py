@@ -46,16 +46,14 @@ def opened(path, treebank):
 @pytest.mark.parametrize("suffix", [".hdf5", ".npz", ".safetensors"])
 @pytest.mark.parametrize("layers", [2, 1])
 def test_each_split_gets_its_sentences_vectors(arrays, treebank, tmp_path, suffix, layers):
-    arrays = arrays if layers == 2 else {key: own[1] for key, own in arrays.items()}
-    source, sentences = (
-        opened(save(tmp_path / f"a{suffix}", arrays), treebank),
-        read_sentences(treebank),
-    )
+    arrays = arrays if layers == 2 else {key: array[1] for key, array in arrays.items()}
+    source = opened(save(tmp_path / f"a{suffix}", arrays), treebank)
+    sentences = read_sentences(treebank)
     assert source.shape[:2] == (layers - 1, 3)
     dev = load_treebank(str(treebank)).splits["dev"]
     found = source.vectors("dev", []).read(layers - 1, np.arange(len(dev)) > 0)
     assert found[:, 0].tolist() == [
-        100 + sentences.index(own) for own in dev[1:] for _ in own.forms
+        100 + sentences.index(sentence) for sentence in dev[1:] for _ in sentence.forms
     ]
 
 
@@ -88,10 +86,11 @@ def test_a_file_that_is_missing_or_something_else(treebank, tmp_path, suffix):
 @pytest.mark.parametrize("suffix", [".hdf5", ".npz", ".safetensors"])
 def test_a_file_that_is_overwritten_after_planning_is_refused(arrays, treebank, tmp_path, suffix):
     path = save(tmp_path / f"a{suffix}", arrays)
-    vectors, before = opened(path, treebank).vectors("dev", []), path.stat()
+    vectors = opened(path, treebank).vectors("dev", [])
+    before = path.stat()
     path.write_bytes(path.read_bytes())
     assert vectors.read(1, vectors.pieces > 0).min() >= 100
-    save(path, {key: -own for key, own in arrays.items()})
+    save(path, {key: -array for key, array in arrays.items()})
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(InputError, match="has changed since the work was planned"):
         vectors.read(1, vectors.pieces > 0)
@@ -110,7 +109,8 @@ def test_files_can_say_which_layers_they_hold(arrays, treebank, models, tmp_path
         return [trial for trial in plan(*arguments).trials if trial.data.model == "mine"]
 
     assert sorted(trial.layer for trial in stored_trials("[14, 2]", "all")) == [2, 14]
-    [second], [first] = stored_trials("[14, 2]", 2), stored_trials("[2, 14]", 2)
+    [second] = stored_trials("[14, 2]", 2)
+    [first] = stored_trials("[2, 14]", 2)
     assert first.data.read(2)["dev"].max() < 100 <= second.data.read(2)["dev"].min()
     assert first.name != second.name
     assert stored_trials("0-1", 1)[0].name == stored_trials("null", 1)[0].name
@@ -142,10 +142,8 @@ def test_a_graph_has_a_row_for_each_node(tmp_path):
 
 def test_a_row_for_each_piece_is_recognised_and_the_docs_convert_it(models, treebank, tmp_path):
     """Each piece's value is the number of its word, and those of [CLS] and [SEP] are -9."""
-    sentences, wordpiece = (
-        [own.forms for own in read_sentences(treebank)],
-        tiny.wordpiece()[0].model,
-    )
+    sentences = [sentence.forms for sentence in read_sentences(treebank)]
+    wordpiece = tiny.wordpiece()[0].model
     dump = {}
     for key, words in enumerate(sentences):
         owners = [number for number, word in enumerate(words) for _ in wordpiece.tokenize(word)]

@@ -130,13 +130,16 @@ def test_an_adapter_may_bring_new_pieces(tmp_path):
 
 def test_the_key_holds_the_adapters_weights_and_its_base(tmp_path):
     adapted(tmp_path)
-    both, apart = together(tmp_path), tmp_path / "adapter"
+    both = together(tmp_path)
+    apart = tmp_path / "adapter"
     files = [*both.glob("*.json"), both / "model.safetensors"]
     without_adapter = digest({path.name: file_digest(path) for path in files})
     revisions = [without_adapter, *(source(folder).revision for folder in (both, apart))]
     for folder, file in ((both, "adapter_model"), (apart, "adapter_model"), (apart, "model")):
         path = tmp_path / "base" if file == "model" else folder
-        edit_tensors(path / f"{file}.safetensors", lambda own: {k: 2 * v for k, v in own.items()})
+        edit_tensors(
+            path / f"{file}.safetensors", lambda tensors: {k: 2 * v for k, v in tensors.items()}
+        )
         revisions.append(source(folder).revision)
     assert len(set(revisions)) == 6
 
@@ -144,7 +147,8 @@ def test_the_key_holds_the_adapters_weights_and_its_base(tmp_path):
 def test_an_adapter_on_the_hub_has_its_base_in_its_key(tmp_path, monkeypatch):
     model = adapted(tmp_path)
     edit_json(tmp_path / "adapter/adapter_config.json", base_model_name_or_path="some/base")
-    asked, hub = [], {"some/base": tmp_path / "base", "some/lora": tmp_path / "adapter"}
+    asked = []
+    hub = {"some/base": tmp_path / "base", "some/lora": tmp_path / "adapter"}
 
     def download(name, revision, *_):
         asked.append(revision)
@@ -161,10 +165,16 @@ def test_an_adapter_on_the_hub_has_its_base_in_its_key(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda own: dict(list(own.items())[1:]), r"lacks model\.layers\.0"),
-        (lambda own: {k.replace("layers.2", "layers.7"): v for k, v in own.items()}, "holds "),
-        (lambda own: {k.replace(".model.layers", ".h"): v for k, v in own.items()}, "no tensor"),
-        (lambda own: {k: v.repeat(2, 2) for k, v in own.items()}, "does not fit its base"),
+        (lambda tensors: dict(list(tensors.items())[1:]), r"lacks model\.layers\.0"),
+        (
+            lambda tensors: {k.replace("layers.2", "layers.7"): v for k, v in tensors.items()},
+            "holds ",
+        ),
+        (
+            lambda tensors: {k.replace(".model.layers", ".h"): v for k, v in tensors.items()},
+            "no tensor",
+        ),
+        (lambda tensors: {k: v.repeat(2, 2) for k, v in tensors.items()}, "does not fit its base"),
     ],
 )
 def test_an_adapter_that_does_not_fit_is_refused(change, message, tmp_path):
@@ -216,7 +226,9 @@ def test_tensors_that_the_probed_part_leaves_unused_are_refused(
 def test_heads_and_old_constants_may_be_left_unused(tmp_path):
     expected = orthoray.embed(build_architecture(tmp_path, "gpt2"), [WORDS], 3)
     left = ("score.weight", "h.0.attn.bias", "h.0.attn.masked_bias")
-    edit_tensors(tmp_path / "model.safetensors", lambda own: own | {k: torch.ones(2) for k in left})
+    edit_tensors(
+        tmp_path / "model.safetensors", lambda tensors: tensors | {k: torch.ones(2) for k in left}
+    )
     assert torch.equal(orthoray.embed(tmp_path, [WORDS], 3)[0], expected[0])
 
 
@@ -236,7 +248,7 @@ def test_float16_is_refused_where_it_overflows_or_is_clamped(architecture, weigh
 
 def test_weights_that_have_diverged_are_refused(tmp_path):
     file = build_architecture(tmp_path, "bert") / "model.safetensors"
-    edit_tensors(file, lambda own: {key: torch.nan * tensor for key, tensor in own.items()})
+    edit_tensors(file, lambda tensors: {key: torch.nan * tensor for key, tensor in tensors.items()})
     with pytest.raises(orthoray.InputError, match="gives NaN or infinity"):
         orthoray.embed(tmp_path, [WORDS], 1)
 
@@ -251,10 +263,13 @@ def test_cached_infinities_are_not_reused(tmp_path):
 
 def test_nothing_is_cached_of_a_folder_that_was_overwritten_after_planning(tmp_path):
     (build_architecture(tmp_path, "bert") / "log.txt").write_text("step 1")
-    entry, vectors = Entry(source(tmp_path), [WORDS]), np.zeros((3, 32), np.half)
+    entry = Entry(source(tmp_path), [WORDS])
+    vectors = np.zeros((3, 32), np.half)
     (tmp_path / "log.txt").write_text("step 2")
     (tmp_path / "model.safetensors").touch()
     entry.write(1, 0, vectors)
-    edit_tensors(tmp_path / "model.safetensors", lambda own: {k: -v for k, v in own.items()})
+    edit_tensors(
+        tmp_path / "model.safetensors", lambda tensors: {k: -v for k, v in tensors.items()}
+    )
     with pytest.raises(orthoray.InputError, match=r"model\.safetensors: has changed since"):
         entry.write(2, 0, vectors)

@@ -76,7 +76,8 @@ def test_a_series_may_be_named_for_one_model_or_for_all(load):
 
 
 def test_a_language_is_given_for_all_treebanks_or_for_each(load):
-    treebanks, by_treebank = {"en": "a", "fr": "b"}, {"en": "en_XX", "fr": "fr_XX"}
+    treebanks = {"en": "a", "fr": "b"}
+    by_treebank = {"en": "en_XX", "fr": "fr_XX"}
     models = {"all": "org/a", "each": {"model": "org/b", "language": by_treebank}}
     models = {f"for {name}": model for name, model in models.items()}
     job = load(models=models, treebanks=treebanks, language="de_DE")

@@ -79,7 +79,9 @@ def test_only_the_first_steps_of_a_series_may_be_equal(seeds, outcome, plan, tmp
         record = job_record(plan(f"models: {folders}"))
         models = record["models"]
         assert sorted(trial["model"] for trial in record["trials"].values()) == sorted(folders)
-        assert {name: own["same_as"] for name, own in models.items() if "same_as" in own} == outcome
+        assert {
+            name: model["same_as"] for name, model in models.items() if "same_as" in model
+        } == outcome
 
 
 def test_a_split_that_is_the_unknown_piece_is_refused_unless_it_is_meant(
@@ -95,8 +97,8 @@ def test_a_split_that_is_the_unknown_piece_is_refused_unless_it_is_meant(
 def test_each_treebank_is_read_in_its_language_which_is_in_every_name(plan, tmp_path):
     build_architecture(tmp_path / "xlm", "xlm")
     sentences = list(dict.fromkeys(generate_conllu(80).strip().split("\n\n")))
-    for name, own in (("a", sentences[::2]), ("b", sentences[1::2])):
-        (tmp_path / f"{name}.conllu").write_text("\n\n".join(own) + "\n\n")
+    for name, half in (("a", sentences[::2]), ("b", sentences[1::2])):
+        (tmp_path / f"{name}.conllu").write_text("\n\n".join(half) + "\n\n")
 
     def state(language, *entries):
         probes = ", ".join(f"{{objectives: dep_depth, {entry}}}" for entry in entries)
@@ -107,12 +109,12 @@ def test_each_treebank_is_read_in_its_language_which_is_in_every_name(plan, tmp_
 
     def names(language, entry):
         found = state(language, entry)
-        transfers = [own for trial in found.plan.trials for own in found.transfers(trial)]
-        return {own.name for own in (*found.trials(), *transfers)}
+        transfers = [item for trial in found.plan.trials for item in found.transfers(trial)]
+        return {item.name for item in (*found.trials(), *transfers)}
 
     mixed = "{a: en, b: fr}"
     datasets = state(mixed, "weights: pretrained", "weights: random").plan.datasets
-    told = [(own.name, own.vectors["test"].model.options.language) for own in datasets]
+    told = [(dataset.name, dataset.vectors["test"].model.options.language) for dataset in datasets]
     assert sorted(told) == [("a", "en")] * 2 + [("b", "fr")] * 2
     assert names("{a: en, b: en}", "train_on: all") == names("en", "train_on: all")
     for entry, new in (
