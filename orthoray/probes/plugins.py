@@ -18,9 +18,10 @@ def check_readouts(objectives: Iterable[str], for_workers: bool = True) -> None:
             continue
         from orthoray.probes.trying import readout_fault
 
-        readout = _as_received(name, plugin) if for_workers else registry.readout_named(name)
-        if fault := readout_fault(readout):
-            raise InputError(f"{plugin}: the readout {name!r} {fault}")
+        readout = registry.readout_named(name)
+        if fault := readout_fault(_as_received(name, plugin) if for_workers else readout):
+            # Only the original knows the file that its lines are in.
+            raise InputError(f"{plugin}: the readout {name!r} {readout_fault(readout) or fault}")
 
 
 def _as_received(name: str, plugin: str) -> Readout:

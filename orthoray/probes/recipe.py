@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,8 @@ class Recipe:
     """A treebank that is too small for that gets so many passes over it."""
     scarcity: float = 0.0
     """The strength of the shrinkage and the noise. It is 0 where there are plenty of words."""
+    noise_factor: float = 1.0
+    """The mean of the readouts' multiples of the usual noise."""
 
     def batches(self, sentences: int) -> int:
         """Return the number of batches in one pass over the data."""
@@ -60,7 +63,7 @@ class Recipe:
     @property
     def noise(self) -> float:
         """The deviation of the noise that is added to the training vectors, in their unit."""
-        return _NOISE * self.scarcity
+        return _NOISE * self.scarcity * self.noise_factor
 
     def shrinkage(self, readout: Readout, words: int) -> float:
         """Return what is added to λ_S, if so many words have targets and their mean target is 1."""
@@ -144,6 +147,7 @@ def _for_few_words(
         least_steps=2 * recipe.least_steps,
         most_passes=min(100, max(2 * recipe.most_passes, width // 2)),
         scarcity=fading * math.sqrt(width / _USUAL_WIDTH),
+        noise_factor=fmean(readout.internals.noise for readout in settings.readouts.values()),
     )
     if len(settings.objectives) > 1:
         return recipe  # They take longer to agree on a direction, whose weight must live till then.

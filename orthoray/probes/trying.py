@@ -18,7 +18,7 @@ _SIZES = {"labels": 4, "rank": 8}
 _DEVIATION = 0.1
 """The words are this small so that they lie within the unit ball, which some geometries need."""
 _TOLERANCE = 0.01
-"""How far two predictions may differ by rounding, as a share of the largest."""
+"""How far two predictions may differ by rounding, as a share of the range of all."""
 _LIBRARIES = [Path(torch.__file__).parent, Path(np.__file__).parent, Path(__file__).parents[1]]
 
 
@@ -78,7 +78,7 @@ def _faults(readout: Readout) -> Iterator[str]:
         )
     predicted = predicted.detach()
     for flag, expected, other in _promises(readout, y.detach(), parameters, predicted):
-        if (expected - other).abs().max() > _TOLERANCE * predicted.abs().max():
+        if (expected - other).abs().max() > _TOLERANCE * (predicted.max() - predicted.min()):
             yield f"is declared {flag}, and is not; remove {flag}=True"
 
 

@@ -89,6 +89,8 @@ class Internals:
     """For a readout that a job asks for by `kind`, the one that its objective is named after."""
     shrinkage: float = 0.0
     """How much is added to λ_S on a small treebank."""
+    noise: float = 1.0
+    """The noise that is added to the vectors of a small treebank, as a multiple of the usual."""
     sparsity: float = 0.0
     """What is always added to λ_S."""
     columns: int | None = None
@@ -117,9 +119,10 @@ class Readout(ReadsTargets):
             (..., words, labels), or a logit for each word's choice of each head (..., words,
             words), where the diagonal stands for the root.
         loss: A function of the predictions and the gold values that returns a loss for each
-            target. Where there is no target, gold is NaN and the loss is ignored. A label is given
-            as its number, and a head as its column; a word of another sentence has the logit -∞.
-            The default is the absolute error for depths and distances, and the cross-entropy for
+            target. Where there is no target, gold is NaN and the loss is ignored; a loss that
+            compares several targets must leave those out itself. A label is given as its
+            number, and a head as its column. A word of another sentence has the logit -∞. The
+            default is the absolute error for depths and distances, and the cross-entropy for
             labels and heads.
         parameters: The readout's own trained tensors, by name.
         metrics: The scores that it adds to those that its targets always have.

@@ -122,9 +122,9 @@ def _targets_at(
 def _weighted_losses(readout: Readout, predicted: Tensor, targets: RowTargets) -> Tensor:
     gold, weights = targets
     known = (weights > 0) & ~gold.isnan()
-    if readout.is_correlated:
-        # Where gold is NaN, so is the loss's slope. This keeps it from reaching the words.
-        predicted = predicted.where(known, predicted.detach())
-    else:
+    if not readout.is_correlated:
         gold = gold.long()
+    elif predicted.requires_grad:
+        # Where gold is NaN, so is the slope of most losses. This keeps it from reaching the words.
+        predicted.register_hook(lambda slopes: slopes.where(known | ~slopes.isnan(), 0))
     return loss_of(readout)(predicted, gold).where(known, 0) * weights
