@@ -4,7 +4,7 @@ from itertools import product
 
 import pandas as pd
 
-from orthoray.api.scoring import as_probe
+from orthoray.api.saved_probes import as_probe
 from orthoray.evaluation.subspaces import Similarity, similarity, subspace
 from orthoray.probes.probe import Probe
 from orthoray.support.errors import InputError

@@ -147,10 +147,8 @@ class Predictor:
         self._labels = {name: names for name, names in probes[0].labels.items() if name in wanted}
 
     def __call__(
-        self, vectors: Float[Tensor, "sentence word width"], lengths: Indices | None = None
+        self, vectors: Float[Tensor, "sentence word width"], lengths: Indices
     ) -> Predicted:
-        if lengths is None:  # TRANSITION
-            lengths = np.full(len(vectors), vectors.shape[1])
         return self.from_rotated(self.rotations(vectors, lengths))
 
     def from_rotated(self, rotated: Rotated) -> Predicted:

@@ -87,7 +87,7 @@ class SentenceScores:
 
     @property
     def has_tallied_sentences(self) -> bool:
-        """Whether the tallies come with their sentences, which the first release did not store."""
+        """Whether the tallies come with their sentences, which a stored file may lack."""
         return len(self.tallied) == sum(tally.number for tally in self.tallies)
 
     def of_sentences(self, kept: NDArray[np.bool_]) -> "SentenceScores":
@@ -103,7 +103,7 @@ class SentenceScores:
             lengths,
             *self._tallies_of(kept),
             copies=None if self.copies is None else self.copies[kept],
-        ).without_remnants()
+        )._without_remnants()
 
     def _tallies_of(self, kept: NDArray[np.bool_]) -> tuple[list[Tally], NDArray[Any]]:
         if not self.tallies or not self.has_tallied_sentences:
@@ -114,22 +114,16 @@ class SentenceScores:
         tallies = [t._replace(number=n) for t, n in zip(self.tallies, numbers, strict=True) if n]
         return tallies, (np.cumsum(kept) - 1)[self.tallied[stay]]
 
-    def remnants(self) -> list[Measure]:
-        """Return the correlations that were taken over the usual lengths, though few have them.
+    def _without_remnants(self) -> "SentenceScores":
+        """Return the scores without the correlations that cover only a few usual lengths.
 
-        Earlier releases stored such scores, and a part of a split may have them too.
+        A part of a split may have few sentences of those lengths though the whole has many. Its
+        other sentences would then have to count, but they were never scored.
         """
         if not counts_every_length(self.lengths):
-            return []
-        others = self.counts[:, ~_have_usual_length(self.lengths)].any(1)
-        are_remnants = self.counts.any(1) & ~others & ~self.are_pooled[:, 0]
-        return [self.measures[row] for row in np.flatnonzero(are_remnants)]
-
-    def without_remnants(self) -> "SentenceScores":
-        """Return the scores with such correlations undefined."""
-        if not (remnants := self.remnants()):
             return self
-        stay = np.array([measure not in remnants for measure in self.measures])[:, None]
+        covers_others = self.counts[:, ~_have_usual_length(self.lengths)].any(1, keepdims=True)
+        stay = self.are_pooled | covers_others
         return replace(self, sums=self.sums * stay, counts=self.counts * stay)
 
     def distinct(self) -> "SentenceScores":

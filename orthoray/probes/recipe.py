@@ -172,9 +172,6 @@ def shape_of(
     )
 
 
-Shape = StackShape  # TRANSITION
-
-
 def columns(settings: Settings, width: int) -> int:
     """Return how many dimensions a probe starts with, under either solver."""
     thin = settings.solver == "fast" and settings.map != "scaling"

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 _STARTING_DISTANCE = 8.0
 """The typical squared distance between two words at the start."""
+_SHRINKAGE = 4.0
+_NOISE = 3.0
+"""A softmax fits a small treebank's noise readily. On 300 sentences of GUM, with bert-base-cased,
+three times a distance's noise raises dev UUAS from 65 to 72, and takes the bits from 3 to 2."""
 
 
 def _logits(
@@ -76,5 +80,5 @@ HEAD = Readout(
     rotation_invariant=True,
     traceable=True,
     starting_scale=_starting_scale,
-    internals=Internals(gradients=_gradients),
+    internals=Internals(gradients=_gradients, shrinkage=_SHRINKAGE, noise=_NOISE),
 )

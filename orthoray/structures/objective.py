@@ -3,11 +3,9 @@
 Job files, probes and tables hold an objective by its name, as in `dep_distance`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
-from orthoray.readouts import registry, targets
+from orthoray.readouts import registry
 from orthoray.readouts.readout import Readout
 from orthoray.support.errors import InputError
 
@@ -21,13 +19,12 @@ class Objective(NamedTuple):
 
     @property
     def name(self) -> str:
-        readout = getattr(self.readout, "name", self.readout)  # TRANSITION
-        return f"{self.structure}_{readout}" if self.structure else readout
+        return f"{self.structure}_{self.readout}" if self.structure else self.readout
 
     @classmethod
     def named(cls, name: str) -> "Objective":
         structure, _, readout = name.rpartition("_")  # A readout's name has no underscore.
-        return cls(structure, _Name(readout))  # TRANSITION
+        return cls(structure, readout)
 
 
 TREE_DEPTH = "dep_depth"
@@ -43,23 +40,3 @@ def readout_of(objective: str) -> Readout:
         return registry.readout_named(Objective.named(objective).readout)
     except InputError as error:
         raise InputError(f"{objective}: {error}") from None
-
-
-# TRANSITION: all below goes as soon as nobody uses it.
-READOUTS = DEPTH, LABEL, DISTANCE = tuple(registry.readouts()[:3])
-
-
-class _Name(str):
-    __hash__ = str.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return str(self) == str(getattr(other, "name", other))
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("targets", "shape", "pairwise", "metric"):
-            raise AttributeError(name)
-        return getattr(registry.readout_named(self), name)
-
-
-def target_fault(readout: Any, values: NDArray[Any], words: int) -> str | None:
-    return targets.target_fault(getattr(readout, "targets", readout), values, words)

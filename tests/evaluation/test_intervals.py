@@ -3,7 +3,6 @@ import pytest
 from scipy import stats
 
 from orthoray.evaluation.intervals import effective_number, holm, intervals, paired_test, resampled
-from orthoray.evaluation.repeats import copies_by_scores
 from orthoray.evaluation.sentence_scores import SentenceScores, first_copies, over_seeds
 
 MEASURES = [("dep_distance", "spearman"), ("dep_distance", "uuas")]
@@ -113,17 +112,6 @@ def test_uneven_repeats_keep_their_weight_in_the_score_and_widen_its_interval():
     often = repeated(once, order).with_copies(np.array(order))
     assert often.distinct().values() == pytest.approx(often.values())
     assert np.diff(intervals(often)[1]) > np.diff(intervals(once)[1])
-
-
-def test_repeats_are_told_by_their_scores_and_equal_counts_are_not_repeats():
-    random, order = np.random.default_rng(0), [*range(300), 7, 7, 120]
-    scores = repeated(probe_on(random.normal(size=300), random), order)
-    assert copies_by_scores(scores) is None
-    measures = [*MEASURES, ("dep_distance", "pearson")]
-    pearson = random.uniform(0.5, 0.9, 300)[order] + random.normal(0, 1e-6, len(order))
-    sums, counts = np.vstack([scores.sums, pearson]), np.vstack([scores.counts, scores.counts[0]])
-    found = copies_by_scores(SentenceScores(measures, sums, counts, scores.lengths))
-    assert found.tolist() == order
 
 
 def test_each_metric_has_its_own_mean():

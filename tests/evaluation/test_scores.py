@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from orthoray.corpus.heads import is_tree
 from orthoray.evaluation.correlations import Sample, kendall, pearson, spearman
 from orthoray.evaluation.parsing import predicted_trees, separate_uas
 from orthoray.evaluation.scores import main_scores, score, score_all
@@ -27,7 +28,6 @@ from orthoray.job.presets import PAPER_OBJECTIVES
 from orthoray.probes import blocks
 from orthoray.probes.probe import Probe
 from orthoray.probes.settings import Settings
-from orthoray.structures.trees import is_tree
 from tests import literal
 from tests.planted import breadth_first, random_split, random_tree
 from tests.stacks import two_structures

@@ -101,7 +101,7 @@ def test_a_saved_probe_says_which_rotations_it_has(each, tmp_path):
     each.save(tmp_path)
     probe, words = orthoray.Probe.load(tmp_path), torch.randn(4, 32)
     assert torch.equal(
-        probe.for_treebank("en").distances(words), each.for_place(1).distances(words)
+        probe.for_treebank("en").distances(words), with_rotation_of(each, 1).distances(words)
     )
     for use in (probe.distances, lambda _: probe.rotation, lambda _: probe.for_treebank("zh")):
         with pytest.raises(orthoray.InputError, match="rotations for en, es, fi"):
