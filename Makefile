@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint docs bench reproduction studies cluster
+.PHONY: install demo test lint docs bench reproduction studies cluster pins
 
 install: $(VENV)/.installed
 
@@ -30,6 +30,7 @@ lint: install
 
 docs: install
 	$(BIN)/python -m scripts.job_reference > docs/job-reference.md
+	$(BIN)/python -m scripts.python_reference > docs/python-reference.md
 
 reproduction: install
 	$(BIN)/python -m scripts.reproduction $(ARGS)
@@ -39,6 +40,9 @@ studies: install
 
 bench: install
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+pins: install
+	$(BIN)/python -m scripts.cluster_pins
 
 cluster: install
 	$(BIN)/python -m scripts.cluster_image cluster/gpu.yaml

@@ -13,17 +13,17 @@ import yaml
 from botocore.exceptions import BotoCoreError, ClientError
 
 ALIAS = "/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-22.04/latest/ami-id"
-_PLACE = re.compile(r"(?<=ImageId: &host )\S+")
+_IMAGE_ID = re.compile(r"(?<=ImageId: &host )\S+")
 
 
 def pin_image(path: Path) -> str:
     """Return the image's ID. One that is there stays: with another, `ray up` replaces the head."""
     text = path.read_text(encoding="utf-8")
-    [image] = _PLACE.findall(text)
+    [image] = _IMAGE_ID.findall(text)
     if not re.fullmatch(r"ami-[0-9a-f]+", image):
         ssm = boto3.client("ssm", region_name=yaml.safe_load(text)["provider"]["region"])
         image = ssm.get_parameter(Name=ALIAS)["Parameter"]["Value"]
-        path.write_text(_PLACE.sub(image, text), encoding="utf-8")
+        path.write_text(_IMAGE_ID.sub(image, text), encoding="utf-8")
     return str(image)
 
 

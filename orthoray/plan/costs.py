@@ -87,10 +87,6 @@ class CostEstimate:
             for shard in vectors.to_extract(sorted(wanted))
         ]
 
-    def extracts_with(self, checkpoint: Checkpoint) -> bool:
-        """Return whether this model, or its random twin, has vectors to extract."""
-        return any(model.checkpoint is checkpoint for model in self.models)
-
     @cached_property
     def downloads(self) -> dict[Checkpoint, int]:
         """The bytes of the weights that extraction needs and this machine lacks."""
@@ -128,7 +124,7 @@ class CostEstimate:
         weights = sum(
             self._width * columns(settings, self._width) * recipe_for(settings).rotations
             for settings in (trial.settings for trial in self.trials)
-            if settings.kind != "scaling"
+            if settings.map != "scaling"
         )
         scored = sum(
             len(trial.settings.objectives) * trial.data.words("dev", "test")

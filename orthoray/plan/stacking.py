@@ -22,7 +22,7 @@ def stacked_bytes(settings: Settings, width: int) -> float:
     """Return the GPU memory that a `fast` trial adds to its stack, for steps and for scoring."""
     rank = columns(settings, width)
     is_pairwise = bool(settings.pairwise)
-    matrices = 0 if settings.kind == "scaling" else 4 + 4 * recipe_for(settings).rotations
+    matrices = 0 if settings.map == "scaling" else 4 + 4 * recipe_for(settings).rotations
     rotation = matrices * width * rank
     step = rotation + _BATCH_WORDS * (width + (4 + 2 * len(settings.objectives)) * rank)
     # A graph keeps its memory while the stack is scored.

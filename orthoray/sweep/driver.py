@@ -37,12 +37,12 @@ class Driver:
         is_local: bool,
         refresh: Callable[[], object],
         save_job: Callable[[], object],
-        activity: Activity | None = None,  # TEMPORARY default
+        activity: Activity,
     ) -> None:
         self._costs = costs
         self._state = costs.state
         self._save_job = save_job
-        self._activity = activity or Activity()
+        self._activity = activity
         self._pool = Pool(costs.execution, is_local, costs.gpu, costs.worker_bytes)
         self._pool.on_running = partial(setattr, self._activity, "running")
         self._recorder = Recorder(costs.state.folder, costs.execution.wait, refresh)
@@ -55,7 +55,7 @@ class Driver:
     def close(self) -> None:
         self._pool.close()
 
-    def run(self, reader: object = None) -> None:  # TEMPORARY argument
+    def run(self) -> None:
         costs = self._costs
         self._activity.phase = "waiting for a node"
         self._pool.check_met()

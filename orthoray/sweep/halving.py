@@ -11,7 +11,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from orthoray.job.schema import SearchRange
-from orthoray.plan.goals import CandidateScore, merit
+from orthoray.plan.goals import CandidateScore, can_be_ranked, merit
 
 History = list[CandidateScore]
 """A candidate's score on dev after each of its epochs so far."""
@@ -42,13 +42,13 @@ def survivors(rule: SearchRange, scores: Mapping[int, CandidateScore], kept: int
     """Return the `kept` candidates that go on, and any that tie with the last of them."""
     if len(scores) <= kept:
         return set(scores)
-    best_spearman = max(score.spearman for score in scores.values())
-    merits = {number: merit(rule, score, best_spearman) for number, score in scores.items()}
+    best_main = max(score.main for score in scores.values())
+    merits = {number: merit(rule, score, best_main) for number, score in scores.items()}
     references = set()
     if rule.goal == "fewest_dims":
         # The winner must end within a tolerance of the best ρ, so that ρ has to be known. It
         # is most likely that of the candidate that leads now, or that of the lowest λ.
-        leader = min(number for number in scores if scores[number].spearman == best_spearman)
+        leader = min(number for number in scores if scores[number].main == best_main)
         references = {leader, min(scores)}
     others = sorted((merits[number] for number in scores.keys() - references), reverse=True)
     least_merit = others[: max(2, kept - len(references))][-1]
@@ -75,9 +75,10 @@ class Halving:
         self._rule = rule
         self._rungs = list(rungs)
         self._stopped = set(stopped)
-        # A trial that was trained outside any search has no history, and cannot be ranked.
         self._contenders = {
-            number: history for number, history in {**finished, **stopped}.items() if history
+            number: history
+            for number, history in {**finished, **stopped}.items()
+            if can_be_ranked(rule, history)
         }
         self._contenders |= {number: [] for number in self.open}
 

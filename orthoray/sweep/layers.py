@@ -25,7 +25,7 @@ _SHARE_OF_THE_STORE = 0.7
 
 
 def needs_axes(settings: Settings) -> bool:
-    return settings.solver == "fast" and settings.kind != "scaling"
+    return settings.solver == "fast" and settings.map != "scaling"
 
 
 class UnseenLayer(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ class WorkerConfig:
     registry: str
     """The name of the registry that has the layer, and this worker's assignment."""
     setup: Setup
+    goal: str | None
     stacks: list[dict[int, Settings]]
     """All stacks of the search, each with its trials by their numbers among the candidates."""
 
@@ -80,4 +81,4 @@ class SearchWorker(tune.Trainable):
     def _data(self) -> TrialData:
         parts = look_up(self._config.registry, "layer")
         layer = [ray.get(part) if isinstance(part, ray.ObjectRef) else part for part in parts]
-        return trial_data(self._config.setup.apply(), *layer)
+        return replace(trial_data(self._config.setup.apply(), *layer), goal=self._config.goal)

@@ -11,30 +11,35 @@ import numpy as np
 import torch
 
 from orthoray.evaluation.parsing import predicted_trees
-from orthoray.evaluation.scores import mean_spearman, score_all
+from orthoray.evaluation.scores import score_all
 from orthoray.evaluation.subspaces import overlaps, parameter_counts, selected_dimensions
 from orthoray.output.records import Rows, ScoresRecord
 from orthoray.output.sentence_files import BySplit, part_name
 from orthoray.plan.goals import CandidateScore
 from orthoray.plan.trials import UNSEEN, Evaluation, evaluations
 from orthoray.probes.data import Split
-from orthoray.probes.probe import Probe
+from orthoray.probes.probe import Probe, with_rotation_of
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.axes import PrincipalAxes
 from orthoray.probes.solvers.fitting import Training
 from orthoray.probes.solvers.training import Epoch
 from orthoray.support.devices import raise_if_broken
 from orthoray.support.errors import first_line
+from orthoray.sweep.standings import epoch_scores
 
 
 @dataclass(frozen=True)
 class TrialData:
+    """One layer's vectors with their gold targets, on the device that trains on them."""
+
     splits: dict[str, Split]
     axes: PrincipalAxes | None
     controls: frozenset[str]
     examples: list[int]
     starts: Mapping[int, Probe] = field(default_factory=dict)
-    """For trials that adapt, by their numbers, the probes that they start from."""
+    """The probes that adapting trials start from, by the trials' numbers."""
+    goal: str | None = None
+    """A metric that watched trials are scored by after each epoch, beside the main one."""
 
     @property
     def device(self) -> torch.device:
@@ -44,7 +49,7 @@ class TrialData:
 @dataclass(frozen=True)
 class Running:
     history: list[CandidateScore]
-    """After each epoch so far."""
+    """The trial's score on dev after each epoch so far."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ def run_stack(
 ) -> Iterator[Updates]:
     """Yield the outcomes of trials of one shape, by their numbers, as they come.
 
-    If `watched`, their history come after each epoch, and the caller may answer by putting a
+    If `watched`, their histories come after each epoch, and the caller may answer by putting a
     trial in `stopped`. On a CPU they run one by one, so that no bit depends on their company.
     """
     return run_side_by_side([trials], data, watched, stopped)
@@ -149,15 +154,19 @@ class _Attempt:
     """One attempt at a stack. The time that trials spend together is shared out evenly."""
 
     def __init__(self, trials: Mapping[int, Settings], data: TrialData, watched: bool) -> None:
-        self._numbers, self._data, self._watched = list(trials), data, watched
-        train, starts = data.splits["train"], [data.starts[n] for n in trials if data.starts]
+        self._numbers = list(trials)
+        self._data = data
+        self._watched = watched
+        train = data.splits["train"]
+        starts = [data.starts[number] for number in trials if data.starts]
         dev = train if starts else data.splits["dev"]  # Adapting sees nothing else of its treebank.
         self._training = Training(list(trials.values()), train, dev, data.axes, starts)
         self._seconds: dict[int, float] = defaultdict(float)
         self._history: dict[int, list[CandidateScore]] = defaultdict(list)
 
     def run(self, stopped: Container[int]) -> Iterator[Updates]:
-        started, seconds = time.perf_counter(), 0.0
+        started = time.perf_counter()
+        seconds = 0.0
         with closing(iter(self._training)) as training:
             for results in training:
                 by_number = {self._numbers[index]: result for index, result in results.items()}
@@ -182,14 +191,9 @@ class _Attempt:
                 started = time.perf_counter()
 
     def _running(self, probes: dict[int, Probe]) -> Updates:
-        by_treebank = [
-            mean_spearman([probe.for_place(place) for probe in probes.values()], dev)
-            for place, dev in enumerate(self._data.splits["dev"].treebanks())
-        ]
-        correlations = np.mean(by_treebank, axis=0).tolist()
-        for (number, probe), spearman in zip(probes.items(), correlations, strict=True):
-            dims = [int(probe.selected(name).sum()) for name in probe.objectives]
-            self._history[number].append(CandidateScore(spearman, sum(dims) / len(dims)))
+        scores = epoch_scores(list(probes.values()), self._data.splits["dev"], self._data.goal)
+        for number, score in zip(probes, scores, strict=True):
+            self._history[number].append(score)
         return {number: Running(list(self._history[number])) for number in probes}
 
     def _finished(self, probes: dict[int, Probe], epochs: dict[int, Epoch]) -> Updates:
@@ -210,6 +214,8 @@ def are_finite(*parts: Rows) -> bool:
 
 
 class Evaluated(NamedTuple):
+    """A probe's scores on one treebank."""
+
     rows: Rows
     sentences: BySplit
 
@@ -217,57 +223,50 @@ class Evaluated(NamedTuple):
 def evaluate(
     probes: Sequence[Probe], splits: Mapping[str, Split], wanted: Sequence[Evaluation]
 ) -> list[Evaluated]:
-    """Score probes on one treebank, be it their own or an unseen one."""
-    scored = {
-        own.split: score_all(probes, splits[own.split], own.objectives, own.ablate)
-        for own in wanted
-    }
-    return [
-        Evaluated(
-            [
-                (name, split, metric, value)
-                for split, own in scored.items()
-                for name, metrics in own[number].scores.items()
-                for metric, value in metrics.items()
-            ],
-            {split: own[number].sentences for split, own in scored.items() if own[number].scores},
-        )
-        for number in range(len(probes))
-    ]
+    """Score probes on one treebank, which they may or may not have been trained on."""
+    evaluated = [Evaluated([], {}) for _ in probes]
+    for split, ablate, objectives in wanted:
+        scored = score_all(probes, splits[split], objectives, ablate)
+        for (rows, by_split), (scores, sentences) in zip(evaluated, scored, strict=True):
+            for objective, metrics in scores.items():
+                rows += [(objective, split, metric, value) for metric, value in metrics.items()]
+            if scores:
+                by_split[split] = sentences
+    return evaluated
 
 
 def _evaluate(probes: list[Probe], data: TrialData) -> list[tuple[ScoresRecord, BySplit]]:
-    started, wanted = time.perf_counter(), UNSEEN if data.starts else evaluations(data.controls)
-    parts = zip(*(data.splits[own.split].treebanks() for own in wanted), strict=True)
-    by_treebank = [
-        evaluate(
-            [p.for_place(place) for p in probes],
-            {e.split: s for e, s in zip(wanted, own, strict=True)},
-            wanted,
-        )
-        for place, own in enumerate(parts)
-    ]
-    trees = predicted_trees(probes, data.splits["test"], data.examples)
-    seconds, outcomes = (time.perf_counter() - started) / len(probes), []
-    for probe, own_trees, *found in zip(probes, trees, *by_treebank, strict=True):
+    """Return each probe's record, and its scores by sentence, on all of its treebanks."""
+    started = time.perf_counter()
+    wanted = UNSEEN if data.starts else evaluations(data.controls)
+    names = [evaluation.split for evaluation in wanted]
+    treebanks = zip(*(data.splits[name].treebanks() for name in names), strict=True)
+    by_treebank = []
+    for index, splits in enumerate(treebanks):
+        rotated = [with_rotation_of(probe, index) for probe in probes]
+        by_treebank.append(evaluate(rotated, dict(zip(names, splits, strict=True)), wanted))
+    all_trees = predicted_trees(probes, data.splits["test"], data.examples)
+    seconds = (time.perf_counter() - started) / len(probes)
+    outcomes = []
+    for probe, trees, *on_treebanks in zip(probes, all_trees, *by_treebank, strict=True):
         record = ScoresRecord(
             rows=_sizes(probe),
             overlaps=overlaps(probe),
-            trees=own_trees,
+            trees=trees,
             standings=[],
             evaluation_seconds=seconds,
         )
-        if len(found) == 1:
-            record["rows"][:0] = found[0].rows
+        if len(on_treebanks) == 1:
+            record["rows"][:0] = on_treebanks[0].rows
         else:
-            record["treebanks"] = [own.rows for own in found]
+            record["treebanks"] = [evaluated.rows for evaluated in on_treebanks]
         sentences = {
-            part_name(s, place): v
-            for place, own in enumerate(found)
-            for s, v in own.sentences.items()
+            part_name(split, index): scores
+            for index, evaluated in enumerate(on_treebanks)
+            for split, scores in evaluated.sentences.items()
         }
         outcomes.append((record, sentences))
-    return list(outcomes)
+    return outcomes
 
 
 def _sizes(probe: Probe) -> Rows:

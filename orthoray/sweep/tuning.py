@@ -15,7 +15,7 @@ from ray import tune
 
 from orthoray.output.records import UnfinishedRecord
 from orthoray.plan.costs import MOST_WAITING_TRIALS
-from orthoray.plan.goals import CandidateScore
+from orthoray.plan.goals import CandidateScore, goal_metric
 from orthoray.plan.stacking import stacks
 from orthoray.plan.state import JobState
 from orthoray.plan.timing import PAPER_EPOCHS, training_shape
@@ -53,7 +53,10 @@ def run_search(
         for worker in range(workers):
             publish(name, worker, WAIT)
         director = _Director(search, halving, assignments, recorder, pool, name)
-        configs = [WorkerConfig(worker, name, pool.setup, settings) for worker in range(workers)]
+        goal = goal_metric(search.rule)
+        configs = [
+            WorkerConfig(worker, name, pool.setup, goal, settings) for worker in range(workers)
+        ]
         _tune(name, configs, director, pool)
     for number in sorted(halving.open):
         recorder.record(search.candidates[number], Failed("the search's workers kept dying"))

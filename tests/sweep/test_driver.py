@@ -77,7 +77,7 @@ def test_a_run_waits_for_another_on_one_cache_and_uses_its_vectors(
 
 
 def test_a_rerun_trains_nothing_and_starts_no_ray(reference, train, copy, monkeypatch):
-    monkeypatch.setattr("orthoray.api.running.connect", None)
+    monkeypatch.setattr("orthoray.api.training.connect", None)
     assert train(reference[1], copy).results.equals(reference[0].results)
 
 

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from orthoray.plan.costs import CostEstimate
 from orthoray.plan.execution import Execution, LocalSize
 from orthoray.support.allocation import may_use_gpus
 from orthoray.support.errors import InputError, first_line
@@ -47,8 +46,6 @@ def connect(execution: Execution, size: LocalSize = _ONE_WORKER) -> Iterator[boo
     A local Ray, of this size, is started if the caller has no Ray and names no cluster. No node
     will ever join it, and no other job shares it.
     """
-    if isinstance(execution, CostEstimate):  # TEMPORARY
-        execution, size = execution.execution, execution.local_size
     with environment(_DRIVER_VARIABLES):
         if ray_is_running():
             yield False

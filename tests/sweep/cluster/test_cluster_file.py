@@ -1,4 +1,5 @@
 import ast
+import gzip
 import shutil
 import sys
 import tomllib
@@ -7,19 +8,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import botocore.session
+import jsonschema
+import pytest
 import yaml
 from botocore.validate import validate_parameters
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from scripts import cluster_image
+from scripts import cluster_image, cluster_pins
 from tests.helpers import ROOT
-
-
-def pins(name):
-    lines = (ROOT / name).read_text().splitlines()
-    return {Requirement(line).name: line.split("==")[1] for line in lines if "==" in line}
 
 
 def test_the_cluster_file_passes_rays_validation_with_safe_defaults(monkeypatch):
@@ -29,16 +27,71 @@ def test_the_cluster_file_passes_rays_validation_with_safe_defaults(monkeypatch)
     merged = str(config)
     assert "0.0.0.0" not in merged
     assert "ray-wheels" not in merged
-    assert config["docker"]["image"].startswith(f"rayproject/ray:{pins('constraints.txt')['ray']}-")
     assert config["available_node_types"]["gpu"]["min_workers"] == 0
 
 
-def test_the_clusters_pins_cover_the_dependencies_and_agree_with_the_constraints():
-    pinned, constraints = pins("cluster/requirements.txt"), pins("constraints.txt")
+def test_the_clusters_files_have_the_tested_releases():
+    for path, text in cluster_pins.pinned_files().items():
+        assert path.read_text() == text, "run `make pins`"
+        assert cluster_pins.tested_releases()["ray"] in text
+
+
+def refusing_unknown_fields(schema):
+    """Kubernetes drops or refuses a field that the schema lacks, and JSON Schema allows it."""
+    if "properties" in schema:
+        fields = {
+            name: refusing_unknown_fields(part) for name, part in schema["properties"].items()
+        }
+        return schema | {"properties": fields, "additionalProperties": False}
+    if "items" in schema:
+        return schema | {"items": refusing_unknown_fields(schema["items"])}
+    return schema
+
+
+def test_the_ray_job_passes_kuberays_schema(data):
+    with gzip.open(data / "kuberay/ray.io_rayjobs.yaml.gz") as file:
+        definition = yaml.load(file, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    [version] = (version for version in definition["spec"]["versions"] if version["name"] == "v1")
+    validator = jsonschema.Draft4Validator(
+        refusing_unknown_fields(version["schema"]["openAPIV3Schema"])
+    )
+    job, _ = yaml.safe_load_all((ROOT / "cluster/kubernetes.yaml").read_text())
+    assert (job["apiVersion"], job["kind"]) == ("ray.io/v1", definition["spec"]["names"]["kind"])
+    validator.validate(job)
+    job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["volume"] = []
+    with pytest.raises(jsonschema.ValidationError, match="'volume' was unexpected"):
+        validator.validate(job)
+
+
+def test_the_ray_job_has_a_token_gpus_and_a_lasting_disk():
+    job, claim = yaml.safe_load_all((ROOT / "cluster/kubernetes.yaml").read_text())
+    cluster = job["spec"]["rayClusterSpec"]
+    pod = cluster["headGroupSpec"]["template"]["spec"]
+    [head], [workers] = pod["containers"], cluster["workerGroupSpecs"]
+    [volume] = (volume for volume in pod["volumes"] if "persistentVolumeClaim" in volume)
+    [disk] = (
+        mount["mountPath"] for mount in head["volumeMounts"] if mount["name"] == volume["name"]
+    )
+    variables = {variable["name"]: variable.get("value") for variable in head["env"]}
+    assert volume["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
+    assert f"--out {disk}/" in job["spec"]["entrypoint"]
+    assert variables["ORTHORAY_CACHE"].startswith(disk) and variables["HF_HOME"].startswith(disk)
+    assert cluster["authOptions"] == {"mode": "token"}
+    assert workers["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
+
+
+def test_the_dockerfile_copies_all_that_an_install_reads():
+    lines = (ROOT / "cluster/Dockerfile").read_text().splitlines()
+    words = [word for line in lines if line.startswith("COPY") for word in line.split()[1:-1]]
+    copied = {word for word in words if not word.startswith("--")}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    for requirement in map(Requirement, project["dependencies"]):
-        assert pinned[requirement.name] in requirement.specifier
-    assert all(pinned.get(name, version) == version for name, version in constraints.items())
+    assert copied >= {
+        "pyproject.toml",
+        project["name"],
+        project["readme"],
+        *project["license-files"],
+    }
+    assert all((ROOT / name).exists() for name in copied)
 
 
 def test_every_node_gets_an_image_id_in_a_request_that_ec2s_own_model_accepts(

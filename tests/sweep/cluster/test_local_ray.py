@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -11,9 +12,10 @@ from orthoray.embeddings.checkpoint import find_checkpoint
 from orthoray.embeddings.model import CachedModel
 from orthoray.plan.costs import GpuMemory
 from orthoray.plan.execution import Execution
-from orthoray.support.errors import InputError
+from orthoray.support.errors import InputError, RunError
 from orthoray.support.threads import in_background
 from orthoray.sweep import worker
+from orthoray.sweep.cluster.connection import connect
 from orthoray.sweep.faults import Gpu
 from orthoray.sweep.gpu_workers import Greeting
 from orthoray.sweep.pool import Pool
@@ -24,6 +26,7 @@ MEETING = """
 import os, sys, time
 from pathlib import Path
 import numpy as np
+import psutil
 from orthoray.sweep.cluster.connection import connect
 from orthoray.plan.execution import Execution, LocalSize
 
@@ -42,13 +45,44 @@ with connect(Execution(), LocalSize(workers=2, store_bytes=10**8)):
     layers = [ray.put(np.zeros(37_500_000, np.uint8)) for _ in range(2)]
     task = ray.remote(meet)
     print(ray.get([task.remote(layers[0], a, b), task.remote(layers[1], b, a)]))
+
+    from orthoray.sweep.tasks import start_task
+    pid = os.getpid
+    kept = ray.get(start_task(pid, keep_worker=True))
+    idle = {child.pid for child in psutil.Process().children(True) if "::IDLE" in child.name()}
+    @ray.remote(num_cpus=2, runtime_env={"env_vars": {"ANOTHER": "job"}})
+    def take_all_cpus():
+        others = [psutil.Process(other) for other in idle - {kept} if psutil.pid_exists(other)]
+        _, alive = psutil.wait_procs(others, 60)
+        time.sleep(2)
+        return alive
+    print(ray.get(take_all_cpus.remote()), ray.get(start_task(pid, keep_worker=True)) == kept)
 """
 
 
-def test_tasks_on_two_layers_run_at_once_in_their_store_and_at_the_drivers_priority(tmp_path):
-    command = [sys.executable, "-c", MEETING, tmp_path]
-    done = subprocess.run(command, env=without_ray(), cwd=ROOT, capture_output=True, text=True)
-    assert "[True, True]" in done.stdout, done.stderr
+@pytest.fixture(scope="module")
+def met(tmp_path_factory):
+    """What the script printed, under a TMPDIR that is too long for sockets, and that folder."""
+    folder = tmp_path_factory.mktemp("meeting")
+    scratch = folder / ("long" * 30)
+    scratch.mkdir()
+    variables = without_ray() | {"TMPDIR": str(scratch)}
+    command = [sys.executable, "-c", MEETING, folder]
+    done = subprocess.run(command, env=variables, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines(), scratch
+
+
+def test_tasks_on_two_layers_run_at_once_in_their_store_and_at_the_drivers_priority(met):
+    assert met[0][0] == "[True, True]"
+
+
+def test_a_kept_worker_outlasts_another_jobs_turn_which_ends_a_plain_one(met):
+    assert met[0][1] == "[] True"
+
+
+def test_rays_files_go_to_a_tmpdir_that_is_too_long_for_its_sockets(met):
+    assert list(met[1].glob("ray/session_2*/logs/raylet.out"))
 
 
 def pool_with_a_card(monkeypatch, execution, is_local, card_bytes):
@@ -87,17 +121,33 @@ def test_targets_are_computed_while_ray_starts_and_their_faults_come_out():
         starting.set()
 
 
-def test_a_ray_that_does_not_start_is_one_line(cli, write_job, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        ("", "(The current node timed out during startup.); its logs are in"),
+        (
+            "[2026-01-02 03:04:05,678 C 12 12] (raylet) store.cc:1: eventfd: Too many open files",
+            "(raylet: eventfd: Too many open files); raise `ulimit -n`",
+        ),
+        ("terminate called\n  what():  std::bad_alloc", "(raylet: std::bad_alloc); ask for more"),
+    ],
+)
+def test_a_ray_that_does_not_start_is_one_line_with_its_cause(log, cause, tmp_path, monkeypatch):
     def time_out(*_, **__):
         assert ("RAY_task_oom_retries", "5") in os.environ.items()
+        logs = Path(os.environ["RAY_TMPDIR"], "ray/session_latest/logs")
+        logs.mkdir(parents=True)
+        (logs / "raylet.err").write_text(log)
         raise Exception("The current node timed out during startup.")
 
     monkeypatch.setattr("ray.init", time_out)
     monkeypatch.setattr("ray.is_initialized", lambda: False)
     monkeypatch.setattr("ray.shutdown", lambda **_: None)
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
     monkeypatch.delenv("RAY_task_oom_retries", raising=False)
-    status, _, error = cli("run", write_job(tmp_path), "--out", tmp_path / "out")
-    assert (status, "orthoray: Ray did not start (The current node timed out" in error) == (1, True)
+    with pytest.raises(RunError) as caught, connect(Execution()):
+        pass
+    assert str(caught.value).startswith(f"Ray did not start {cause}")
 
 
 def test_a_driver_that_is_too_old_for_torch_is_named(monkeypatch):
