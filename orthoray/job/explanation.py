@@ -1,9 +1,9 @@
 """Saying where a job breaks its schema, and how to mend it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from orthoray.job.document import KeyPath, YamlDocument
 from orthoray.job.models import Model
@@ -11,6 +11,8 @@ from orthoray.job.schema import Job, ProbeEntry, SearchRange
 from orthoray.job.treebanks import SplitFiles
 from orthoray.support.errors import unknown
 
+_Fault = Mapping[str, Any]
+"""One of the faults that pydantic lists."""
 _SCHEMA_UNDER: dict[object, type[BaseModel]] = {
     None: Job,
     "<search>": SearchRange,
@@ -34,7 +36,7 @@ def explain(
     return ": ".join(filter(None, parts))
 
 
-def _problem(fault: ErrorDetails, key_path: KeyPath) -> str:
+def _problem(fault: _Fault, key_path: KeyPath) -> str:
     if fault["type"] == "extra_forbidden":
         return _unknown_key(fault, key_path)
     if fault["type"] == "missing":
@@ -48,7 +50,7 @@ def _problem(fault: ErrorDetails, key_path: KeyPath) -> str:
     return f"{message.partition(',')[0].lower()}, not {fault['input']!r}{advice}"
 
 
-def _unknown_key(fault: ErrorDetails, key_path: KeyPath) -> str:
+def _unknown_key(fault: _Fault, key_path: KeyPath) -> str:
     parent = fault["loc"][-2] if len(fault["loc"]) > 1 else None
     schema = _SCHEMA_UNDER.get(parent, Model if key_path[0] == "models" else ProbeEntry)
     key = key_path[-1]
