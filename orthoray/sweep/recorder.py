@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from orthoray.output.folder import OutputFolder, pair_name
+from orthoray.output.folder import OutputFolder
 from orthoray.output.records import UnfinishedRecord
+from orthoray.output.score_files import pair_name
 from orthoray.output.sentence_files import BySplit, part_name
 from orthoray.plan.trials import Pair, Stack, Transfer, Trial
 from orthoray.support.progress import duration, say

@@ -18,9 +18,9 @@ from orthoray.output.folder import OutputFolder
 from orthoray.plan.costs import CostEstimate
 from orthoray.plan.execution import Execution
 from orthoray.plan.timing import job_seconds
-from orthoray.results.analysis import Analysis
 from orthoray.results.results import collect
 from scripts.reproduction.evidence import summary
+from tests.analyses import analysis_of
 from tests.helpers import ROOT
 from tests.tiny import LAYERS, build_model
 
@@ -38,10 +38,13 @@ class Run(NamedTuple):
     spilt: int
 
 
-def watch(job, out, overrides=(), seconds_between_looks=2, **variables):
-    started, peak, spilt = time.perf_counter(), 0, 0
+def watch(job, out, overrides=(), seconds_between_looks=2, workers=WORKERS, **variables):
+    started = time.perf_counter()
+    peak = 0
+    spilt = 0
     command = [sys.executable, "-m", "orthoray", "run", job, *overrides, "--out", out]
-    command.append(f"--workers={WORKERS}")
+    if workers is not None:
+        command.append(f"--workers={workers}")
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
     driver = psutil.Process(process.pid)
     while (status := process.poll()) is None:
@@ -56,7 +59,7 @@ def watch(job, out, overrides=(), seconds_between_looks=2, **variables):
         sys.exit(f"{job} ended with status {status}")
     folder = OutputFolder(out)
     scores = [folder.scores(name) for name in folder.job()["trials"]]
-    return Run(seconds, sum(trial_seconds(scores)), peak, spilt)
+    return Run(seconds, sum(trial_seconds(list(filter(None, scores)))), peak, spilt)
 
 
 def trial_seconds(scores):
@@ -104,7 +107,7 @@ def utilisation(options, scratch):
 
 def against_table1(results, preset, structures=""):
     """The target, and the cell that is furthest below the one in docs/reproduction.md."""
-    rows = Analysis(results).reported(results.summary).query("metric == 'spearman'")
+    rows = analysis_of(results).reported(results.summary).query("metric == 'spearman'")
     rows = rows[rows["objective"].str.startswith(structures)]
     published = summary("table1").query("preset == @preset")
     both = rows.merge(published, on=["objective", "layer", "metric"], suffixes=("", "_before"))

@@ -139,7 +139,7 @@ def test_awkward_sentences_get_a_vector_a_word_and_no_nan_reaches_a_mean(
         (tmp_path / files[split]).write_text(renamed + generate_conllu(30, seed))
     job = write_job(tmp_path, "layers: 1\nseeds: 2\nprobes: [B]", treebank=files)
     results = train(job, tmp_path / "out", ["probes.0.objectives=[dep_depth,dep_distance]"])
-    words = results.job["treebank"]["splits"]["test"]["words"]
+    words = results.job["datasets"][0]["splits"]["test"]["words"]
     assert words == sum(map(len, read_conllu(tmp_path / "a.conllu")))
     assert (results.finished, results.failed) == (2, {})
     assert results.summary[["mean", "std"]].notna().all(axis=None)
