@@ -14,7 +14,7 @@ from orthoray.support.process_settings import environment
 from tests.benchmarks.jobs import watch
 
 SEARCH = {
-    "model": "bert-base-cased",
+    "model": "google-bert/bert-base-cased",
     "treebank": "UD_English-EWT@2.6",
     "layers": [7],
     "seeds": 1,

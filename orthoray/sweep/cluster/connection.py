@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -83,12 +82,11 @@ def _local_ray(execution: Execution, size: LocalSize) -> Iterator[None]:
         reaper() as mark,
         _shutting_down(),
     ):
-        started = time.time()
         with private_home() as real_home, environment(mark):
             try:
                 _init("local", runtime_env={"env_vars": real_home}, **resources)
             except Exception as error:  # A timeout comes as a bare Exception, among others.
-                raise start_failure(error, scratch, started) from None
+                raise start_failure(error, scratch, os.getpid()) from None
         yield
 
 

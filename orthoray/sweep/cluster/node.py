@@ -116,14 +116,13 @@ def serve(head_address: str | None) -> None:
         ray_folder = short_path / "ray"
         command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start"]
         command += _options(head_address, size, ray_folder)
-        started = time.time()
         with environment(NODE_VARIABLES | mark), private_home():
             ray = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         address = _address_once_up(ray, ray_folder)
         if address is None:
             output.seek(0)
             last_line = output.read().strip().rpartition("\n")[2]
-            raise start_failure(Exception(last_line), Path(scratch), started, keeps_logs=False)
+            raise start_failure(Exception(last_line), Path(scratch), ray.pid, keeps_logs=False)
         say(
             f"{socket.gethostname()}: Ray is up, with {size.cpus} CPU, "
             f"{size_text(size.workers_bytes)} for workers and "

@@ -13,30 +13,36 @@ from pathlib import Path
 from orthoray.support.errors import RunError, first_line
 
 _LOGS = ("gcs_server.err", "gcs_server.out", "raylet.err", "raylet.out", "*agent.err")
-_FATAL_LINE = re.compile(r"^(?:\[[^\]]* C \d+ \d+\] \S+ \S+|\s*what\(\):|(?=\w+Error: ))(.+)", re.M)
-"""A critical line of Ray's own log, an uncaught exception of C++, or one of Python."""
-_BOILERPLATE = re.compile(r"An unexpected system state has occurred.*?Check failed: ")
+_FATAL_LINE = re.compile(
+    r"""
+    (?: what\(\):                           # An exception of C++ that nothing caught,
+      | Check\ failed:                      # a failed check of Ray's,
+      | \ C\ \d+\ \d+\]\ \S+\ \S+(?!.*Check\ failed:)\  # another critical line of its log,
+      | ^(?=\w+Error:\ )                    # or an exception of Python.
+    )(.+)
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_STACK_TRACE = re.compile(r" /\S+\(\S*\+0x.*")
 _FULL_DISK_BYTES = 10**6
 
 
 def start_failure(
-    error: Exception, scratch: Path, since: float, keeps_logs: bool = True
+    error: Exception, scratch: Path, starter: int, keeps_logs: bool = True
 ) -> RunError:
-    """Return the error to show for a Ray that was started at the time `since`, and failed."""
-    logs = scratch / "ray/session_latest/logs"
-    has_logs = logs.is_dir() and logs.stat().st_mtime >= since - 1  # Or they are an earlier Ray's.
-    logged = next(_fatal_lines(logs), None) if has_logs else None
-    cause = first_line(Exception(logged)) if logged else first_line(error)
+    """Return the error to show for a Ray that the process with the ID `starter` failed to start."""
+    # Ray names its folder by the time and that ID. Its link to the latest may be another job's.
+    logs = max(scratch.glob(f"ray/session_*_{starter}/logs"), default=None)
+    logged = next(_fatal_lines(logs), None) if logs else None
+    cause = first_line(Exception(logged) if logged else error)
     message = f"Ray did not start ({cause}){_advice(error, cause, scratch)}"
-    if has_logs and keeps_logs:
-        message += f"; its logs are in {logs.resolve()}"
-    return RunError(message)
+    return RunError(f"{message}; its logs are in {logs}" if logs and keeps_logs else message)
 
 
 def _fatal_lines(logs: Path) -> Iterator[str]:
     for path in (path for pattern in _LOGS for path in sorted(logs.glob(pattern))):
         for line in _FATAL_LINE.findall(path.read_text(errors="replace")):
-            yield f"{path.stem}: {_BOILERPLATE.sub('', line).strip()[:300]}"
+            yield f"{path.stem}: {_STACK_TRACE.sub('', line).strip()[:300]}"
 
 
 def _advice(error: Exception, cause: str, scratch: Path) -> str:

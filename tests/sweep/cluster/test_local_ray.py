@@ -126,16 +126,20 @@ def test_targets_are_computed_while_ray_starts_and_their_faults_come_out():
     [
         ("", "(The current node timed out during startup.); its logs are in"),
         (
-            "[2026-01-02 03:04:05,678 C 12 12] (raylet) store.cc:1: eventfd: Too many open files",
+            "[2026-01-02 03:04:05,678 E 12 13] (raylet) logging.cc:120: Unhandled exception. "
+            "what(): eventfd: Too many open files /lib/raylet(+0x152f0aa) [0x5625d04330aa]",
             "(raylet: eventfd: Too many open files); raise `ulimit -n`",
         ),
-        ("terminate called\n  what():  std::bad_alloc", "(raylet: std::bad_alloc); ask for more"),
+        (
+            "[2026-01-02 03:04:05,678 C 1 2] (raylet) a.cc:1: std::bad_alloc",
+            "(raylet: std::bad_alloc); ask for more",
+        ),
     ],
 )
 def test_a_ray_that_does_not_start_is_one_line_with_its_cause(log, cause, tmp_path, monkeypatch):
     def time_out(*_, **__):
         assert ("RAY_task_oom_retries", "5") in os.environ.items()
-        logs = Path(os.environ["RAY_TMPDIR"], "ray/session_latest/logs")
+        logs = Path(os.environ["RAY_TMPDIR"], f"ray/session_2026_{os.getpid()}/logs")
         logs.mkdir(parents=True)
         (logs / "raylet.err").write_text(log)
         raise Exception("The current node timed out during startup.")
