@@ -14,8 +14,7 @@ from orthoray.api.embedding import device_named
 from orthoray.api.file_targets import ScoredFile
 from orthoray.api.file_vectors import FileVectors, file_vectors
 from orthoray.api.probed_model import ModelChoice
-from orthoray.api.saved_probes import as_probe as as_probe
-from orthoray.api.saved_probes import check_registered
+from orthoray.api.saved_probes import as_probe, check_registered
 from orthoray.corpus.nonce import nonce_sentences, replaced_share
 from orthoray.corpus.sentence import Sentence
 from orthoray.datasets.baselines import further_baselines, score_baselines, usual_baseline

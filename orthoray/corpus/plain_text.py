@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from itertools import islice
 from pathlib import Path
 
 from orthoray.corpus.formats import read_sentences, treebank_stem
@@ -11,6 +12,7 @@ from orthoray.support.errors import InputError
 from orthoray.support.text import read_lines
 
 _FIRST_ROW = re.compile(r"\s*1(-[0-9]+)?(\t[^\t]*){3}")
+_FIRST_BRACKETS = re.compile(r"\s*\(\s*(\(\s*)?[A-Z][^\s()]*\s*\([A-Z]")
 _CLITIC = re.compile(r"(?i)(.+?)(n['’]t|['’](?:s|re|ve|ll|d|m))")
 
 
@@ -33,10 +35,11 @@ def split_words(text: str) -> list[str]:
     return words
 
 
-def _has_columns(path: Path) -> bool:
-    """Return whether a file's first line that is no comment looks like a row of CoNLL-U."""
+def _starts_as_a_treebank(path: Path) -> bool:
+    """Return whether a file starts, after any comments, as CoNLL-U or a bracket file does."""
     rows = (line for line in read_lines(path) if line.strip() and not line.startswith("#"))
-    return bool(_FIRST_ROW.match(next(rows, "")))
+    start = " ".join(islice(rows, 3))
+    return bool(_FIRST_ROW.match(start) or _FIRST_BRACKETS.match(start))
 
 
 def sentences_in(text_or_file: str) -> list[Sentence]:
@@ -44,7 +47,7 @@ def sentences_in(text_or_file: str) -> list[Sentence]:
     is_file = os.path.isfile(os.path.expanduser(text_or_file))
     is_name = is_file or not re.search(r"\s", text_or_file) or "/" in text_or_file
     has_suffix = is_name and treebank_stem(text_or_file) is not None
-    if has_suffix or (is_file and _has_columns(Path(text_or_file))):
+    if has_suffix or (is_file and _starts_as_a_treebank(Path(text_or_file))):
         return read_sentences(Path(text_or_file), only_text=True)
     is_file = is_file or bool(re.fullmatch(r"\S+\.txt", text_or_file))
     lines = read_lines(Path(text_or_file)) if is_file else text_or_file.split("\n")

@@ -51,11 +51,6 @@ class _SentenceLines:
     multiwords: list[Multiword] = field(default_factory=list)
 
 
-def read_words(path: Path) -> list[list[str]]:
-    """Return the words of each sentence of a file, whose heads are not looked at."""
-    return [list(sentence.forms) for sentence in read_conllu(path, with_heads=False)]
-
-
 def read_conllu(path: Path, with_heads: bool = True) -> list[Sentence]:
     """Return every sentence of a file, or raise InputError with file, line and cause.
 

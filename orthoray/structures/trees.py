@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from orthoray.corpus.heads import is_tree as is_tree
-
 
 def _lineage(heads: Sequence[int]) -> NDArray[np.float32]:
     """Return a matrix whose row i marks the nodes from i up to, but without, the root."""

@@ -10,7 +10,7 @@ from orthoray.api import parsing
 from orthoray.api.parses import EdgeParse
 from orthoray.api.probed_model import ModelChoice
 from orthoray.corpus.heads import is_tree
-from orthoray.corpus.plain_text import split_words
+from orthoray.corpus.plain_text import sentences_in, split_words
 from orthoray.corpus.reader import read_conllu
 from orthoray.evaluation.predicted import Predicted
 from orthoray.output.folder import OutputFolder
@@ -26,6 +26,19 @@ def test_words_are_split_as_ud_has_them():
     assert split_words("“Don't,” Al's dog-walker said ...") == [
         "“", "Do", "n't", ",", "”", "Al", "'s", "dog-walker", "said", "...",
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("(ROOT\n  (S (NN Rain) (VB fell)))", "Rain fell"),
+        ("# text\n1\tRain" + "\t_" * 8, "Rain"),
+        ("(See below) it fell", "( See below ) it fell"),
+    ],
+)
+def test_a_file_without_a_suffix_is_known_by_its_start(tmp_path, content, words):
+    (tmp_path / "a").write_text(content)
+    assert [" ".join(s.forms) for s in sentences_in(str(tmp_path / "a"))] == [words]
 
 
 @pytest.mark.parametrize("directed", [True, False])
