@@ -8,6 +8,7 @@ import tempfile
 import time
 import webbrowser
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -16,7 +17,8 @@ from orthoray.output.folder import OutputFolder
 from orthoray.support.credentials import masked
 from orthoray.support.errors import InputError, RunError
 from orthoray.support.ownership import by_name
-from orthoray.tracking.database import database_of, uri_of
+from orthoray.support.progress import say
+from orthoray.tracking.database import WorkingDatabase, database_of, uri_of
 from orthoray.tracking.destination import directions, tracking_server
 from orthoray.tracking.settings import mlflow_settings
 
@@ -34,11 +36,21 @@ def _listening(port: int) -> bool:
         return connection.connect_ex((_HOST, port)) == 0
 
 
-def _server_command(folder: OutputFolder, port: int) -> list[str]:
+def _database_to_serve(folder: OutputFolder) -> WorkingDatabase:
     with mlflow_settings():
-        database = database_of(folder)
+        path = database_of(folder)
+    folder.guarded.check(path, by_name)
+    database = WorkingDatabase(folder, path)
+    if database.is_copy:
+        say(
+            f"{folder.path} is on a file system without locks, so MLflow shows a copy of its "
+            "database. What you change in MLflow is not kept."
+        )
+    return database
+
+
+def _server_command(folder: OutputFolder, database: Path, port: int) -> list[str]:
     uploads = folder.path / "mlartifacts"  # For experiments that a user makes through the server.
-    folder.guarded.check(database, by_name)
     folder.guarded.check_folder(uploads)
     command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port)]
     command += ["--workers", "1", "--backend-store-uri", uri_of(database)]
@@ -55,7 +67,8 @@ def serve(folder: OutputFolder, port: int, browser: bool) -> None:
         return
     if _listening(port):
         raise InputError(f"--port: {port} is in use; pick another")
-    command = _server_command(folder, port)
+    database = _database_to_serve(folder)
+    command = _server_command(folder, database.path, port)
     # The server imports modules from its working directory, so that is an empty one.
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(

@@ -1,5 +1,7 @@
 """The MLflow database in an output folder. It may hold a user's runs, so it is never removed."""
 
+import fcntl
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 from importlib.metadata import version
@@ -19,6 +21,30 @@ _is_sqlite = starting_with(b"SQLite format 3\0")
 
 def uri_of(database: Path) -> str:
     return f"sqlite:///{quote(str(database))}"
+
+
+class WorkingDatabase:
+    """The file that MLflow opens for a folder's database.
+
+    SQLite needs locks, which some cluster file systems lack. There it is a copy on a local disk.
+    """
+
+    def __init__(self, folder: OutputFolder, database: Path) -> None:
+        self._folder = folder
+        self._database = database
+        self._local = (
+            None if _has_locks(database) else TemporaryDirectory(prefix="orthoray-mlflow-")
+        )
+        self.path = Path(shutil.copy(database, self._local.name)) if self._local else database
+
+    @property
+    def is_copy(self) -> bool:
+        return self._local is not None
+
+    def save(self) -> None:
+        """Bring the folder's database up to date with the copy, if there is one."""
+        if self.is_copy:
+            self._folder.guarded.write(self._database, self.path.read_bytes(), by_name)
 
 
 def database_of(folder: OutputFolder) -> Path:
@@ -88,16 +114,27 @@ def _replace_by_current_copy(folder: OutputFolder, database: Path) -> None:
     from mlflow.store.db.utils import _upgrade_db
     from sqlalchemy import NullPool, create_engine
 
-    with folder.guarded.scratch(database) as scratch:
-        copy = scratch / database.name
+    with TemporaryDirectory(prefix="orthoray-mlflow-") as scratch:
+        copy = Path(scratch, database.name)
         with closing(_connect(database)) as source, closing(sqlite3.connect(copy)) as target:
             source.backup(target)
         _upgrade_db(create_engine(uri_of(copy), poolclass=NullPool))
-        folder.guarded.move_in(copy, database, by_name)
+        folder.guarded.write(database, copy.read_bytes(), by_name)
+
+
+def _has_locks(database: Path) -> bool:
+    """Return whether the database's file system has the locks that SQLite takes."""
+    with suppress(OSError), database.open("rb") as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_UN)
+        except OSError:
+            return False
+    return True
 
 
 def _connect(database: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{database.absolute().as_uri()}?mode=rw", 20, uri=True)
+    options = "mode=rw" if _has_locks(database) else "mode=rw&nolock=1"
+    return sqlite3.connect(f"{database.absolute().as_uri()}?{options}", 20, uri=True)
 
 
 def _first_value(database: Path, query: str) -> object:

@@ -15,7 +15,7 @@ from orthoray.output.job_file import stored_job_file
 from orthoray.report.table import Table
 from orthoray.results.analysis import Analysis
 from orthoray.support.files import digest, file_digest
-from orthoray.tracking.database import prepared_database, uri_of
+from orthoray.tracking.database import WorkingDatabase, prepared_database, uri_of
 from orthoray.tracking.destination import experiment_name
 from orthoray.tracking.experiments import FOLDER, database_experiment, server_experiment
 from orthoray.tracking.runs import LEVEL, ORDER, CellRuns, NewRun, cell_runs, failed_runs
@@ -52,8 +52,9 @@ class Mirror:
             self._experiment = server_experiment(self._client, path, identity, name)
             self._store = run_stores.ServerStore(self._client, self._experiment, self._owner)
         else:
+            self._database = WorkingDatabase(self._folder, prepared_database(self._folder))
             # MLflow shares one engine among the clients of a URI, and the caller's may pool.
-            uri = f"{uri_of(prepared_database(self._folder))}?timeout=20"
+            uri = f"{uri_of(self._database.path)}?timeout=20"
             self._owner = {}  # The database moves with the folder, and a copy has another.
             self._client = MlflowClient(uri)
             self._experiment = database_experiment(self._client, uri, path, identity, name)
@@ -87,6 +88,7 @@ class Mirror:
         for stale in self._existing.values():
             self._client.delete_run(stale.id)
         if not self._is_on_server:
+            self._database.save()
             # MLflow keeps each database's engine for good, with a megabyte of compiled queries.
             self._client._tracking_client.store.engine.clear_compiled_cache()
 

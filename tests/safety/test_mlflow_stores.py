@@ -152,6 +152,16 @@ def test_moving_a_folder_keeps_a_users_runs_and_their_artifacts(out, cli, tmp_pa
     assert state_of(artifacts) == {"notes.txt": b"mine"}
 
 
+def test_a_file_system_without_locks_keeps_a_users_runs(out, cli, monkeypatch):
+    cli("report", out)
+    run = add_a_run(out)
+    shutil.rmtree(next(out.glob("trials/A-dep_depth-*")))
+    monkeypatch.setattr("orthoray.tracking.database._has_locks", lambda _: False)
+    assert cli("report", out)[0] == 0
+    runs = active_runs(MlflowClient(database_uri(out)))
+    assert (run in runs, len(runs)) == (True, 3 + 2 + 1 + 1)
+
+
 def test_a_database_of_a_newer_mlflow_is_left_to_it(out, cli):
     from mlflow import __version__
 
