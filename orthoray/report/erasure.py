@@ -7,8 +7,8 @@ import pandas as pd
 from orthoray.evaluation.intervals import SIGNIFICANCE
 from orthoray.readouts.metrics import STANDARD_METRICS, scale_of
 from orthoray.report.figure_files import figure_files
-from orthoray.report.plotting import COLOURS, new_panels
-from orthoray.report.table import interval_text
+from orthoray.report.rendering.numbers import interval_text
+from orthoray.report.rendering.plotting import COLOURS, new_panels
 
 ERASED_TITLES = {
     "probe": "the probe's subspace",

@@ -22,7 +22,7 @@ def figure_files(figure: "Figure", title: str) -> dict[str, bytes]:
     """Give the figure a title, and return its files by their suffixes."""
     from matplotlib import rc_context
 
-    from orthoray.report.lettering import choose_fonts
+    from orthoray.report.rendering.lettering import choose_fonts
 
     figure.suptitle(fill(title, int(12 * figure.get_figwidth())), fontsize=10)
     if key := choose_fonts(figure):

@@ -9,8 +9,8 @@ from orthoray.evaluation.intervals import SIGNIFICANCE
 from orthoray.evaluation.pair_tables import ALL_GROUPS
 from orthoray.report.erasure import ERASED_TITLES, NEARLY_ALL_VARIANCE
 from orthoray.report.figure_files import figure_files
-from orthoray.report.plotting import COLOURS, add_legend, in_legend, new_panels, style_of
-from orthoray.report.table import interval_text
+from orthoray.report.rendering.numbers import interval_text
+from orthoray.report.rendering.plotting import COLOURS, add_legend, in_legend, new_panels, style_of
 
 _MOST_GROUPS = 70
 """Further groups are in the CSV files alone. BLiMP has 67."""

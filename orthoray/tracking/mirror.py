@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from orthoray.output.folder import ARTIFACTS, OutputFolder
+from orthoray.output.folder import ARTIFACTS
 from orthoray.output.job_file import stored_job_file
-from orthoray.report.table import Table
+from orthoray.report.rendering.table import Table
 from orthoray.results.analysis import Analysis
 from orthoray.support.files import digest, file_digest
 from orthoray.tracking.database import WorkingDatabase, prepared_database, uri_of
@@ -40,7 +40,7 @@ class Mirror:
 
     def __init__(self, analysis: Analysis, server: str | None) -> None:
         self._analysis = analysis
-        self._folder = OutputFolder(analysis.results.folder)
+        self._folder = analysis.folder
         self._is_on_server = server is not None
         self._store: run_stores.ServerStore | run_stores.DatabaseStore
         path = self._folder.path
@@ -134,7 +134,7 @@ class Mirror:
         return run_id
 
     def _new_report_run(self) -> str:
-        versions = self._analysis.results.job["versions"]
+        versions = self._analysis.job["versions"]
         tags = {LEVEL: _REPORT, KEY: _REPORT, ORDER: "0"} | self._owner
         tags |= {f"version.{name}": version for name, version in versions.items() if version}
         name = "Report: tables and figures"
@@ -153,7 +153,7 @@ class Mirror:
         of_folder = "".join(f" and tags.`{key}` = '{value}'" for key, value in self._owner.items())
         of_folder = of_folder if self._is_shared else ""
         views = {
-            "cells": cells_view(cells, bool(self._analysis.results.failed), of_folder),
+            "cells": cells_view(cells, bool(self._analysis.run.failed), of_folder),
             "seeds": seeds_view(of_folder),
         }
         for name, view in views.items():

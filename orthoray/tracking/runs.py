@@ -14,7 +14,7 @@ import pandas as pd
 from orthoray.output.folder import OutputFolder
 from orthoray.probes.card import read_card
 from orthoray.results.analysis import Analysis
-from orthoray.results.results import CELL
+from orthoray.results.columns import CELL
 from orthoray.support.credentials import masked
 from orthoray.support.files import digest
 
@@ -79,8 +79,8 @@ def metric_name(objective: str, split: str, metric: str) -> str:
 
 def cell_runs(analysis: Analysis) -> list[CellRuns]:
     """Return the runs of every cell, with the numbers that the CSV files have."""
-    job = analysis.results.job
-    folder = OutputFolder(analysis.results.folder)
+    job = analysis.job
+    folder = analysis.folder
     roles = {trial: "tried" for search in job["searches"] for trial in search["candidates"]}
     roles |= {search["winner"]: "winner" for search in job["searches"] if search["winner"]}
     found = []
@@ -99,8 +99,8 @@ def cell_runs(analysis: Analysis) -> list[CellRuns]:
 
 def failed_runs(analysis: Analysis) -> Iterator[NewRun]:
     """Yield a run for each trial, pair or transfer that failed, with its cause as a tag."""
-    job = analysis.results.job
-    for name, cause in analysis.results.failed.items():
+    job = analysis.job
+    for name, cause in analysis.run.failed.items():
         params = {}
         if record := job["trials"].get(name):
             params = {key: str(value) for key, value in record.items() if key in (*CELL, "seed")}

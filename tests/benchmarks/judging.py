@@ -1,7 +1,7 @@
 """`orthoray judge` against scoring one sentence at a time, and its memory on a long file."""
 
 import json
-import os
+import re
 import subprocess
 import sys
 import time
@@ -16,6 +16,11 @@ MODEL = "openai-community/gpt2"
 _PAIRS = 500
 _PAIRS_ONE_AT_A_TIME = 60
 _SHORT_FILE = 3000
+_REPORTING_ITS_PEAK = """
+import atexit, orthoray.cli
+atexit.register(lambda: print(open("/proc/self/status").read()))
+orthoray.cli.main()
+"""
 
 
 def _seconds_a_pair_alone(pairs):
@@ -32,26 +37,14 @@ def _seconds_a_pair_alone(pairs):
 def _peak_bytes(model, count, scratch):
     file = scratch / f"{count}.jsonl"
     file.write_text("".join(f"{json.dumps(pair)}\n" for pair in agreement_pairs(count)))
-    command = [
-        sys.executable,
-        "-m",
-        "orthoray",
-        "judge",
-        model,
-        file,
-        "--out",
-        scratch / str(count),
-    ]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"judge ended with status {status}")
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    arguments = ["judge", model, file, "--out", scratch / str(count)]
+    command = [sys.executable, "-c", _REPORTING_ITS_PEAK, *arguments]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+) kB", printed)[1])
 
 
 def measure(_options, scratch):
     """Times are of the CPU. That of `judge` includes loading and trying the model."""
-    # First, because a child's peak starts from this process's.
     build_language_model(scratch / "tiny", "gpt2", num_hidden_layers=1)
     short, long = (_peak_bytes(scratch / "tiny", n * _SHORT_FILE, scratch) for n in (1, 10))
     yield (

@@ -7,8 +7,8 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from orthoray.report.table import mean_and_std
-from orthoray.results.analysis import Analysis
+from orthoray.report.rendering.numbers import mean_and_std
+from tests.analyses import analysis_of
 from tests.helpers import ROOT, free_port
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -29,7 +29,7 @@ def page():
 
 @pytest.fixture(scope="module")
 def score(published):
-    return Analysis(published).best.query("variant == 'A' and metric == 'spearman'").iloc[0]
+    return analysis_of(published).best.query("variant == 'A' and metric == 'spearman'").iloc[0]
 
 
 def test_the_report(published, page, score):

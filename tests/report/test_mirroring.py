@@ -3,7 +3,6 @@
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
@@ -15,11 +14,11 @@ from orthoray.api.publishing import publish
 from orthoray.api.refreshing import refreshing
 from orthoray.output.folder import OutputFolder
 from orthoray.output.job_file import save_job_file
-from orthoray.results.analysis import Analysis
 from orthoray.tracking.database import empty_database
 from orthoray.tracking.mirror import MlflowClient, _as_frame
 from orthoray.tracking.run_stores import DatabaseStore, ServerStore
 from orthoray.tracking.runs import NewRun, cell_runs
+from tests.analyses import analysis_of
 from tests.helpers import database_uri, mlflow_runs, wait_for
 
 TIMES = ["start_time", "end_time", "timestamp"]
@@ -95,8 +94,8 @@ def test_a_searchs_winner_is_tagged(published):
     first, second, *_ = (name for name in published.job["trials"] if "-s0-" in name)
     search = {"name": "s", "goal": "best_spearman", "tolerance": 0.0, "also_listed": []}
     search |= {"candidates": [first, second], "winner": second}
-    analysis = Analysis(published)
-    analysis.results = replace(published, job=published.job | {"searches": [search]})
+    analysis = analysis_of(published)
+    analysis.job = published.job | {"searches": [search]}
     analysis.as_stored = lambda: analysis
     roles = {runs.seeds[0].name: runs.cell.tags.get("search") for runs in cell_runs(analysis)}
     assert {name: role for name, role in roles.items() if role} == {
