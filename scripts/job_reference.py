@@ -4,7 +4,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from orthoray.job.models import Model, ModelKeys
-from orthoray.job.schema import Job, Options, ProbeEntry, SearchRange
+from orthoray.job.probe_options import Options, ProbeEntry, SearchRange
+from orthoray.job.schema import Job
 
 _TITLES: dict[type[BaseModel], str] = {
     Job: "The job",

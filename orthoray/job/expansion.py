@@ -12,7 +12,7 @@ from orthoray.embeddings.source import ModelShape
 from orthoray.job import presets
 from orthoray.job.fields import MAX_TRIALS
 from orthoray.job.loading import JobFile
-from orthoray.job.schema import Options, ProbeEntry, SearchRange
+from orthoray.job.probe_options import Options, ProbeEntry, SearchRange
 from orthoray.job.sharing import Groups, Reach, sharing
 from orthoray.probes.settings import Settings, is_penalised, map_of
 

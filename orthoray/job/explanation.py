@@ -7,7 +7,8 @@ from pydantic import BaseModel, ValidationError
 
 from orthoray.job.document import KeyPath, YamlDocument
 from orthoray.job.models import Model
-from orthoray.job.schema import Job, ProbeEntry, SearchRange
+from orthoray.job.probe_options import ProbeEntry, SearchRange
+from orthoray.job.schema import Job
 from orthoray.job.treebanks import SplitFiles
 from orthoray.support.errors import unknown
 

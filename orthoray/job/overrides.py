@@ -3,7 +3,7 @@
 from typing import Any
 
 from orthoray.job.document import KeyPath, YamlDocument
-from orthoray.job.schema import Options, ProbeEntry
+from orthoray.job.probe_options import Options, ProbeEntry
 from orthoray.support.errors import InputError
 
 _REPLACES = {"model": "models", "models": "model", "treebank": "treebanks", "treebanks": "treebank"}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from orthoray.job.schema import Options
+from orthoray.job.probe_options import Options
 from orthoray.support.errors import unknown
 
 Groups = frozenset[frozenset[str]]

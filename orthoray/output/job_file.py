@@ -15,11 +15,12 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
-from orthoray.job.loading import MAX_BYTES
 from orthoray.output.folder import OutputFolder
 from orthoray.support.files import digest, file_digest
 from orthoray.support.ownership import first_bytes, free_path, has_content, never
 
+_MOST_BYTES = 20_000_000
+"""No job is so long, even with its aliases spelt out."""
 _NAME = re.compile(r"(job|rerun|rerun-[0-9]+)\.yaml")
 
 
@@ -93,6 +94,6 @@ def _first_line(job_text: str) -> str:
 
 
 def _is_unedited(path: Path) -> bool:
-    text = first_bytes(path, 2 * MAX_BYTES).decode(errors="replace")
+    text = first_bytes(path, _MOST_BYTES).decode(errors="replace")
     first_line, _, job_text = text.partition("\n")
     return first_line == _first_line(job_text)

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 from orthoray.datasets.dataset import Dataset, TrainingSet
 from orthoray.job.presets import preset_of
-from orthoray.job.schema import SearchRange
+from orthoray.job.probe_options import SearchRange
 from orthoray.plan.samples import TrainingSample
 from orthoray.probes.settings import Origin, Settings
 from orthoray.structures.objective import Objective
