@@ -158,7 +158,8 @@ def test_a_file_system_without_locks_keeps_a_users_runs(out, cli, monkeypatch):
     shutil.rmtree(next(out.glob("trials/A-dep_depth-*")))
     monkeypatch.setattr("orthoray.tracking.database._has_locks", lambda _: False)
     assert cli("report", out)[0] == 0
-    runs = active_runs(MlflowClient(database_uri(out)))
+    moved = out.rename(out.with_name("moved"))  # The earlier client still has the old file open.
+    runs = active_runs(MlflowClient(database_uri(moved)))
     assert (run in runs, len(runs)) == (True, 3 + 2 + 1 + 1)
 
 
