@@ -233,7 +233,7 @@ class CostEstimate:
 
     def _check_disks(self) -> None:
         fewer = "ask for fewer layers"
-        needs = [
+        needs: list[tuple[Path, float, str]] = [
             (model.folder, size, "make room for its weights, or move HF_HOME")
             for model, size in self.downloads.items()
         ]

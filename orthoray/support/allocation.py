@@ -97,7 +97,7 @@ def _cgroup_cpus() -> Iterator[int]:
 
 def _cgroups(controller: str) -> Iterator[Path]:
     """Yield the folders of this process's cgroup and of all above it. Each can set a limit."""
-    paths = {}
+    paths: dict[str, Path] = {}
     for line in _lines(_PROC / "cgroup"):
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys(controllers.split(","), Path(path))  # Version 2 lists none.

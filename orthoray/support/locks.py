@@ -9,17 +9,20 @@ import errno
 import fcntl
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
-from filelock import AcquireReturnProxy, FileLock, SoftFileLease, Timeout
+from filelock import FileLock, SoftFileLease, Timeout
 
 from orthoray.support.progress import say
 
 LEASE_SECONDS = 30
 """All runs that share a folder must agree on this, so it can never change."""
 _SECONDS_BETWEEN_TOUCHES = 1
+_MOST_LOOKS = 2 * LEASE_SECONDS // _SECONDS_BETWEEN_TOUCHES
+"""A file that is still there after so many looks is no lease, and will never expire."""
 _NO_FLOCK = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP
 _LOCAL_FLOCK = {"localflock", "nolock", "local_lock=flock", "local_lock=all"}
 """The mount options under which Lustre's and NFS's locks do not reach other nodes."""
@@ -45,8 +48,8 @@ def has_working_flock(path: Path) -> bool:
     """Return whether `flock` on this file excludes the processes of all nodes. Makes the file."""
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     try:
-        # Unlocking shows whether the call exists, and is in no other run's way.
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        with suppress(BlockingIOError):  # Another run holds the lock, so it works.
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         if error.errno not in _NO_FLOCK:
             raise
@@ -65,7 +68,7 @@ def _mount_options(path: Path) -> set[str]:
 class _Lease(SoftFileLease):
     def acquire(
         self, timeout: float | None = None, *args: Any, **kwargs: Any
-    ) -> AcquireReturnProxy:
+    ) -> Any:
         """Take the lease. With a timeout of 0, give up as soon as its holder shows that it lives.
 
         Nothing but watching the file tells a dead holder on another node from a live one. So even
@@ -91,7 +94,3 @@ class _Lease(SoftFileLease):
                 return os.fstat(file.fileno()).st_mtime_ns
         except FileNotFoundError:
             return None
-
-
-_MOST_LOOKS = 2 * LEASE_SECONDS // _SECONDS_BETWEEN_TOUCHES
-"""A file that is still there after so many is no lease, and will never expire."""

@@ -102,7 +102,7 @@ class Halving:
 
     def decide(self) -> dict[int, History]:
         """Pass each rung that all candidates have reached, and return those that it stops."""
-        stops = {}
+        stops: dict[int, History] = {}
         while self._rungs and not any(map(self.may_train, self.open)):
             epoch, kept = self._rungs.pop(0)
             scores = {

@@ -12,6 +12,7 @@ import torch
 
 from orthoray.evaluation.parsing import predicted_trees
 from orthoray.evaluation.scores import score_all
+from orthoray.evaluation.sentence_scores import SentenceScores
 from orthoray.evaluation.subspaces import overlaps, parameter_counts, selected_dimensions
 from orthoray.output.records import Rows, ScoresRecord
 from orthoray.output.sentence_files import BySplit, part_name
@@ -217,7 +218,7 @@ class Evaluated(NamedTuple):
     """A probe's scores on one treebank."""
 
     rows: Rows
-    sentences: BySplit
+    sentences: dict[str, SentenceScores]
 
 
 def evaluate(
@@ -247,7 +248,7 @@ def _evaluate(probes: list[Probe], data: TrialData) -> list[tuple[ScoresRecord, 
         by_treebank.append(evaluate(rotated, dict(zip(names, splits, strict=True)), wanted))
     all_trees = predicted_trees(probes, data.splits["test"], data.examples)
     seconds = (time.perf_counter() - started) / len(probes)
-    outcomes = []
+    outcomes: list[tuple[ScoresRecord, BySplit]] = []
     for probe, trees, *on_treebanks in zip(probes, all_trees, *by_treebank, strict=True):
         record = ScoresRecord(
             rows=_sizes(probe),

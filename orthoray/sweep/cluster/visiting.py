@@ -19,12 +19,12 @@ def on_each_gpu_node(function: Callable[[], Any], wait: float) -> Iterator[Any]:
 
     With no such node up, one call is made all the same, which makes an autoscaler start one.
     """
-    task = ray.remote(name="try a GPU node", num_gpus=1, max_calls=1, max_retries=0)(function)
+    task = ray.remote(num_gpus=1, max_calls=1, max_retries=0)(function)
     calls = {}
     for node in gpu_nodes():
         there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         name = f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
-        calls[task.options(scheduling_strategy=there).remote()] = name
+        calls[task.options(name=f"try {name}", scheduling_strategy=there).remote()] = name
     calls = calls or {task.remote(): "the cluster"}
     ray.wait(list(calls), num_returns=len(calls), timeout=wait)
     for call, name in calls.items():
