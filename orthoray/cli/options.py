@@ -20,3 +20,6 @@ OtherModel = Annotated[
 AllowUnknown = Annotated[
     bool, Option("--allow-unknown", help="Go on if much of the text is only the unknown piece.")
 ]
+Plugins = Annotated[
+    list[str] | None, Option(help="A plugin to run, for the probe's source, structure or readout.")
+]

@@ -134,7 +134,6 @@ class Dataset:
             unknown_words=int((vectors.unknown * kept).sum()),
             straddled_words=int((vectors.straddled * kept).sum()),
             uncut_words=int((vectors.uncut * kept).sum()),
-            also_in_train=0,
             left_out=int((~self._usable(split)).sum()),
         )
 

@@ -14,7 +14,6 @@ from orthoray.embeddings.options import ModelOptions
 from orthoray.embeddings.source import ModelShape
 from orthoray.embeddings.tokenizer import load_tokenizer, tokenizer_digest
 from orthoray.embeddings.weights import check_loaded, check_quantisation
-from orthoray.support.errors import InputError
 from orthoray.support.files import digest
 
 if TYPE_CHECKING:
@@ -140,11 +139,6 @@ def probed_part(model: Any) -> Any:
     return text.model if hasattr(text, "lm_head") else model  # Llama 4 always comes with a head.
 
 
-def body_of(language_model: Any) -> Any:
-    """Return the part of a language model that is below its head."""
-    return probed_part(language_model.base_model)
-
-
 @contextmanager
 def _without_adapter(folders: Folders) -> Iterator[Path]:
     """Yield a folder of the base weights alone.
@@ -217,30 +211,3 @@ def load_network(model: Path | Folders, options: ModelOptions, placement: "Place
     tell_network(network, options.language)
     network.config.use_cache = False
     return network.eval().requires_grad_(False)
-
-
-def load_language_model(model: Path | Folders, options: ModelOptions) -> tuple[Any, bool]:
-    """Return the model with its head, and whether that predicts masked words and not next ones."""
-    import torch
-
-    folders = Folders.of(model)
-    config = load_config(folders.weights)
-    with reading("weights", folders.weights) as library:
-        is_masked = type(config) in library.MODEL_FOR_MASKED_LM_MAPPING and not getattr(
-            config, "is_decoder", False
-        )
-        is_causal = type(config) in library.MODEL_FOR_CAUSAL_LM_MAPPING
-        fix = "erasure takes a masked or a causal language model, such as BERT or GPT-2"
-        if getattr(config, "is_encoder_decoder", False) or not (is_masked or is_causal):
-            raise InputError(
-                f"model: a {config.model_type} encoder has no language-model head; {fix}"
-            )
-        kind = library.AutoModelForMaskedLM if is_masked else library.AutoModelForCausalLM
-        whole, report = load_pretrained(kind, config, folders, dtype=getattr(torch, options.dtype))
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(f"model: was saved without its language-model head ({missing[0]}); {fix}")
-    check_loaded(whole, body := body_of(whole), report, folders.weights)
-    adapt(whole, body, folders)
-    tell_network(body, options.language)
-    whole.config.use_cache = False
-    return whole.eval().requires_grad_(False), is_masked

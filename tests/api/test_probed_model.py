@@ -68,7 +68,7 @@ def test_an_overwritten_model_is_refused_or_named_in_the_result(command, run, tm
     status, out, _ = run(command, "--other-model")
     assert (status, "Another model than the probe's" in out) == (0, True)
     tables = list(tmp_path.glob("out/*.csv"))
-    assert len(tables) == {"score": 2, "parse": 0, "erase": 1}[command]
+    assert len(tables) == {"score": 2, "parse": 0, "erase": 2}[command]
     assert all(pd.read_csv(table)["other_model"].notna().all() for table in tables)
 
 
