@@ -45,7 +45,7 @@ def _members(public: griffe.Class) -> Iterator[str]:
     for name, member in public.all_members.items():
         target = member.final_target if isinstance(member, griffe.Alias) else member
         is_field = isinstance(target, griffe.Attribute) and target.annotation is not None
-        if name.startswith("_") or not (target.docstring or is_field):
+        if name.startswith("_") or not (target.docstring or is_field or name in described):
             continue
         text = _one_line(target.docstring.value if target.docstring else described.get(name, ""))
         yield f"- `{_heading(target)}`" + (f": {text}" if text else "")

@@ -11,7 +11,7 @@ import pytest
 from orthoray import Sentence
 from orthoray.job.loading import load_job
 from orthoray.structures import registry
-from scripts.job_reference import reference
+from scripts import job_reference, python_reference
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -42,8 +42,12 @@ def checkout(train, models, treebank, tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_STRUCTURES", dict(registry._STRUCTURES))
 
 
-def test_the_reference_is_current():
-    assert (ROOT / "docs/job-reference.md").read_text() == reference(), "run `make docs`"
+@pytest.mark.parametrize(
+    ("page", "script"),
+    [("job-reference.md", job_reference), ("python-reference.md", python_reference)],
+)
+def test_the_references_are_current(page, script):
+    assert (ROOT / "docs" / page).read_text() == script.reference(), "run `make docs`"
 
 
 def test_links_lead_somewhere():

@@ -66,9 +66,7 @@ def _mount_options(path: Path) -> set[str]:
 
 
 class _Lease(SoftFileLease):
-    def acquire(
-        self, timeout: float | None = None, *args: Any, **kwargs: Any
-    ) -> Any:
+    def acquire(self, timeout: float | None = None, *args: Any, **kwargs: Any) -> Any:
         """Take the lease. With a timeout of 0, give up as soon as its holder shows that it lives.
 
         Nothing but watching the file tells a dead holder on another node from a live one. So even

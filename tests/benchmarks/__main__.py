@@ -10,7 +10,18 @@ from pathlib import Path
 import torch
 from threadpoolctl import threadpool_limits
 
-from tests.benchmarks import counted, extraction, few, gpu, jobs, solvers, studies
+from tests.benchmarks import (
+    clusters,
+    counted,
+    extraction,
+    few,
+    formats,
+    gpu,
+    jobs,
+    judging,
+    solvers,
+    studies,
+)
 
 PARTS = {
     "memory": jobs.memory,  # First, since it fills the cache.
@@ -26,6 +37,10 @@ PARTS = {
     "intervals": studies.intervals,
     "languages": studies.languages,
     "labels": studies.labels,
+    "formats": formats.measure,
+    "judge": judging.measure,
+    "search": clusters.search,
+    "allocation": clusters.allocation,
     "few": few.small_treebanks,
     "widths": few.widths,
     "counted": counted.measure,
