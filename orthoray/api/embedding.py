@@ -14,7 +14,7 @@ from orthoray.embeddings.checkpoint import open_checkpoint
 from orthoray.embeddings.model import CachedModel
 from orthoray.embeddings.options import ModelOptions, Pooling, Precision, Site, Spacing
 from orthoray.embeddings.source import VectorSource
-from orthoray.job.schema import Weights
+from orthoray.job.probe_options import Weights
 from orthoray.plan.execution import Device
 from orthoray.support.devices import why_unusable
 from orthoray.support.errors import InputError, unknown

@@ -55,14 +55,8 @@ def _download(
 ) -> Any:
     from huggingface_hub import snapshot_download
 
-    return snapshot_download(
-        name,
-        revision=revision,
-        allow_patterns=patterns,
-        ignore_patterns=["*/*"],
-        dry_run=dry_run,
-        **options,  # type: ignore[arg-type]
-    )
+    chosen: dict[str, Any] = {"allow_patterns": patterns, "ignore_patterns": ["*/*"], **options}
+    return snapshot_download(name, revision=revision, dry_run=dry_run, **chosen)
 
 
 def _insist(name: str, seconds: float) -> None:

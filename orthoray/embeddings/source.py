@@ -219,7 +219,8 @@ class _EmbeddedSplit(SplitVectors):
         self.pieces = np.array([len(sentence) for sentence in sentences])
 
     def read(self, layer: int, kept: Kept) -> Vectors:
-        return np.concatenate([self._embedded(number, layer) for number in np.flatnonzero(kept)])
+        numbers = np.flatnonzero(kept).tolist()
+        return np.concatenate([self._embedded(number, layer) for number in numbers])
 
     def _embedded(self, number: int, layer: int) -> Vectors:
         sentence = self._sentences[number]
@@ -255,8 +256,6 @@ class ExtractingSource(VectorSource, ABC):
     """Its folder in the cache."""
     vocabulary: int | None
     """The number of pieces that have an embedding."""
-    bytes: int
-    """The memory that its weights take."""
     is_shared: bool
     """Whether workers map the weights from one file, and do not each make a copy."""
 
@@ -264,6 +263,11 @@ class ExtractingSource(VectorSource, ABC):
     def memory_advice(self) -> str:
         """The start of a list of ways to make the model fit."""
         return "set `dtype: bfloat16` to halve it, or " if self.options.dtype == "float32" else ""
+
+    @property
+    @abstractmethod
+    def bytes(self) -> int:
+        """The memory that its weights take."""
 
     @property
     @abstractmethod

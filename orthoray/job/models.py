@@ -31,7 +31,7 @@ Revision = Annotated[
     str | None, Field(min_length=1, description="A hub model's branch, tag or commit.")
 ]
 _Code = Annotated[str, Field(min_length=1)]
-Language = Annotated[
+LanguageCodes = Annotated[
     Annotated[
         Annotated[dict[str, _Code], Tag("<map>")] | Annotated[_Code, Tag("<one>")],
         tagged(map=dict, one=object),
@@ -85,7 +85,7 @@ class ModelKeys(StrictModel):
         description="For an adapter whose base is on the hub, the base's branch, tag or commit.",
     )
     dtype: Dtype = "float32"
-    language: Language = None
+    language: LanguageCodes = None
     site: Annotated[Site, named("site", Site)] = Field(
         default="residual",
         description="Where layer k is read: in the `residual` stream after block k, or as what the "

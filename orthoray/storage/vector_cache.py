@@ -23,8 +23,9 @@ def _card_with_sites(card: Document, _: Path) -> Document:
 
     A card of format 1 had no `setup`, and neither kind had `corrected` before the model was tried.
     """
-    unknown = {"languages": [], "vocabulary": None, "setup": "", "corrected": None, "weights": ""}
-    return unknown | card | {"has_sites": False, "options": {}}
+    unmeasured: Document = {"languages": [], "vocabulary": None, "setup": ""}
+    untried: Document = {"corrected": None, "weights": ""}
+    return unmeasured | untried | card | {"has_sites": False, "options": {}}
 
 
 def _description_with_shared_pieces(description: Document, _: Path) -> Document:
