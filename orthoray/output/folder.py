@@ -13,7 +13,6 @@ from orthoray.output.derived import LEDGER_FILE, DerivedFiles
 from orthoray.output.identity import MARK_FILE, folder_identity, has_mark
 from orthoray.output.records import JobRecord
 from orthoray.output.score_files import RECORD_FOLDERS, ScoreFiles
-from orthoray.output.score_files import pair_name as pair_name
 from orthoray.output.stamp import STAMP_FILE, read_stamp
 from orthoray.storage.job_record import JOB_RECORD
 from orthoray.support.errors import InputError

@@ -4,7 +4,7 @@ These are today's records. `storage` upgrades older files as it reads them, so a
 here only if some of today's jobs have no use for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic checks only this one under Python 3.11.
@@ -174,7 +174,7 @@ class JobRecord(TypedDict):
 
 Rows = list[tuple[str, str, str, float]]
 """Each row has an objective, a split, a metric and its value."""
-Standings = list[tuple[float, float] | tuple[float, float, dict[str, float]]]
+Standings = list[tuple[float, float] | tuple[float, float, Mapping[str, float]]]
 """After each epoch of a search's candidate: its main score on dev, its number of dimensions, and
 the dev value of the metric that the search is after, if that is another."""
 

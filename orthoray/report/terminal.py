@@ -9,14 +9,18 @@ from rich.table import Table as Grid
 from orthoray.report.contents import each_table
 from orthoray.report.rendering.table import Table
 from orthoray.report.sections.cautions import cautions
+from orthoray.report.sections.trees import parsing_table
 from orthoray.results.analysis import Analysis
 
 
 def print_summary(analysis: Analysis) -> None:
-    """Print the report's first table, its cautions, and where to find the rest."""
+    """Print the report's main scores, its cautions, and where to find the rest."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not analysis.best.empty:
         _print_table(console, next(each_table(analysis)), analysis)
+        # The table that compares models or treebanks has the scores of trees already.
+        for table in () if analysis.compares else parsing_table(analysis):
+            _print_table(console, table, analysis)
     folder = analysis.folder.path
     lines = [
         *cautions(analysis),
@@ -34,5 +38,5 @@ def _print_table(console: Console, table: Table, analysis: Analysis) -> None:
         grid.add_row(heading, *(f"{cell.text}\n{cell.note}".strip() for cell in cells))
     if not console.is_terminal:
         console.width = max(console.width, 32 + 20 * len(table.columns))
-    title = table.title if analysis.compares else f"{table.title} of {analysis.subject}"
+    title = table.title if analysis.compares else f"{table.title} ({analysis.subject})"
     console.print(f"\n{title}. {table.caption}", grid)

@@ -12,7 +12,7 @@ from orthoray.job.presets import in_order
 from orthoray.results.cell_scores import CellKey
 from orthoray.results.collecting import RunScores, treebanks_of
 from orthoray.results.columns import CELL, MEASURE
-from orthoray.results.labels import Labels, baseline_title
+from orthoray.results.labels import Labeller, baseline_title
 from orthoray.results.metrics import TREE_SCORES, metric_titles, tested_metrics
 from orthoray.results.searches import LAMBDAS, SearchRoles, with_no_search
 from orthoray.results.shared_sentences import on_shared_sentences, uneven_splits
@@ -37,7 +37,6 @@ class Analysis:
     """
 
     def __init__(self, run: RunScores, as_stored: bool = False) -> None:
-        run = getattr(run, "_run", run)  # TEMPORARY
         self.run = run
         self.job = run.job
         self.folder = run.folder
@@ -55,7 +54,7 @@ class Analysis:
             for table in (scores.summary, scores.results, scores.overlap)
         )
         variants = variant_table(run.job, summary)
-        self.labels = Labels(run.job, variants)
+        self.labels = Labeller(run.job, variants)
         variants = with_labels(variants, self.labels)
         self.objectives = in_order([name for name in summary["objective"].unique() if name])
         self.summary = self._with_baseline(self._with_roles(variants.merge(summary, on=VARIANT)))
@@ -66,10 +65,6 @@ class Analysis:
         """Return the analysis whose rows are those of the CSV files."""
         differs = self.uneven_splits or self.job["searches"]
         return Analysis(self.run, as_stored=True) if differs else self
-
-    @property
-    def results(self) -> Any:  # TEMPORARY
-        return __import__("orthoray").Results(self.run)
 
     @property
     def models(self) -> dict[str, str]:
@@ -181,10 +176,6 @@ class Analysis:
         of_trees = rows["metric"].isin(TREE_SCORES)
         has_trees = rows["objective"].isin(rows.loc[of_trees, "objective"])
         return rows[of_trees | (rows["main"] & ~has_trees)]
-
-
-def every_length_note(where: str) -> str:  # TEMPORARY
-    return __import__("orthoray.report.sections.wording", fromlist="_").every_length_note(where)
 
 
 def once(derive: Callable[[Analysis], T]) -> Callable[[Analysis], T]:

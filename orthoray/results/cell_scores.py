@@ -20,7 +20,7 @@ from orthoray.support.arrays import Indices
 
 CellKey = tuple[Hashable, ...]
 """A cell's values in the columns `columns.CELL`."""
-DatasetKey = tuple[str, str]
+ModelAndTreebank = tuple[str, str]
 """The names of a model and a treebank."""
 HELD_OUT = "dev", "test"
 
@@ -63,10 +63,10 @@ class CellScores:
         self._objectives = job["objectives"]
         self._read_sentences = lru_cache(maxsize=32)(folder.sentences)
         self._read_baseline = lru_cache(maxsize=32)(folder.baseline)
-        self._dataset_of: dict[CellKey, DatasetKey] = {}
+        self._dataset_of: dict[CellKey, ModelAndTreebank] = {}
         self._only_shared = False
 
-    def add(self, cell: CellKey, dataset: DatasetKey, file: SentenceFile) -> None:
+    def add(self, cell: CellKey, dataset: ModelAndTreebank, file: SentenceFile) -> None:
         self.files[cell].append(file)
         self._dataset_of[cell] = dataset
 
@@ -91,7 +91,7 @@ class CellScores:
             for trial, scores in self._stored(cell, split)
         ]
 
-    def baselines(self, dataset: DatasetKey, split: str) -> list[BaselineScores]:
+    def baselines(self, dataset: ModelAndTreebank, split: str) -> list[BaselineScores]:
         """Return the baselines' scores on the sentences that this model's cells have."""
         key = self.datasets[dataset]["baseline"]
         parts = (self._read_baseline(key) if key else None) or {}
@@ -105,7 +105,7 @@ class CellScores:
             if part in parts
         ]
 
-    def shared(self, dataset: DatasetKey, split: str) -> NDArray[np.bool_]:
+    def shared(self, dataset: ModelAndTreebank, split: str) -> NDArray[np.bool_]:
         """Return which of a model's sentences no other model skips."""
         model, treebank = dataset
         kept = {
@@ -126,7 +126,9 @@ class CellScores:
                 found.append((file.trial, scores))
         return found
 
-    def _as_shown(self, scores: SentenceScores, dataset: DatasetKey, split: str) -> SentenceScores:
+    def _as_shown(
+        self, scores: SentenceScores, dataset: ModelAndTreebank, split: str
+    ) -> SentenceScores:
         scores = scores.with_copies(_first_copies(self.datasets[dataset], split))
         if self._only_shared and split in HELD_OUT:
             return scores.of_sentences(self.shared(dataset, split))

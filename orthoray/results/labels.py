@@ -44,7 +44,7 @@ def baseline_title(name: str) -> str:
     return name.replace("_", " ")
 
 
-class Labels:
+class Labeller:
     def __init__(self, job: JobRecord, variants: pd.DataFrame) -> None:
         """`variants` has the typed columns of `variants.variant_table`."""
         self.models = _shown_model_names(job)

@@ -9,8 +9,6 @@ from orthoray.output.folder import OutputFolder
 from orthoray.output.records import JobRecord
 from orthoray.results.analysis import Analysis
 from orthoray.results.collecting import RunScores, collect_scores
-from orthoray.results.columns import CELL as CELL
-from orthoray.results.columns import MEASURE as MEASURE
 from orthoray.results.layer_tests import LAYER_COMPARISONS, layer_tests
 from orthoray.results.paired_tests import COMPARISONS, paired_tests
 from orthoray.results.similarity import similarities

@@ -22,6 +22,9 @@ _REMNANTS = (
 def _scores_from_format_1(record: Document, path: Path) -> Document:
     """Upgrade a trial's or a transfer's scores, and leave out the correlations that mislead."""
     record.pop("sizes", None)
+    for overlap in record.get("overlaps", ()):
+        for key in ("chance_dims", "columns"):
+            overlap.pop(key, None)
     if "sentences" not in record:
         return record | {"sentences": None, "notes": [_NO_SENTENCES]}
     remnants = stored_remnants(path.with_suffix(".safetensors"))

@@ -15,7 +15,7 @@ from scripts.reproduction.evidence import (
 )
 from scripts.reproduction.tables import number
 
-Verdict = tuple[bool, str]
+Outcome = tuple[bool, str]
 _RANDOM = ["rnd_depth", "rnd_distance"]
 
 
@@ -28,19 +28,19 @@ def _by(job: str, metric: str, column: str) -> pd.DataFrame:
     return rows.pivot(index="objective", columns=column, values="mean")
 
 
-def on_par() -> Verdict:
+def on_par() -> Outcome:
     scores = _presets().drop(_RANDOM)
     gap = (scores["II"] - scores["A"]).abs()
     return gap.max() <= 0.015, f"A and II differ by {number(gap.max())} at most ({gap.idxmax()})"
 
 
-def needs_rotation() -> Verdict:
+def needs_rotation() -> Outcome:
     scores = _presets().drop(_RANDOM)
     gap = (scores["A"] - scores["I"]).min()
     return gap > 0.1, f"I is {number(gap)} or more below A"
 
 
-def memorises_less(job: str) -> Verdict:
+def memorises_less(job: str) -> Outcome:
     scores = _presets(job).reindex(index=_RANDOM, columns=["A", "II"])
     if scores.isna().any(axis=None):
         raise NotRunError(job)
@@ -48,13 +48,13 @@ def memorises_less(job: str) -> Verdict:
     return (scores["II"] - scores["A"] > 0.01).all(), f"A against II: {'; '.join(pairs)}"
 
 
-def joint_costs_little() -> Verdict:
+def joint_costs_little() -> Outcome:
     scores = _presets().drop(_RANDOM)
     cost = scores["A"] - scores["E"]
     return cost.max() <= 0.02, f"E is {number(cost.max())} below A at most ({cost.idxmax()})"
 
 
-def joint_is_selective() -> Verdict:
+def joint_is_selective() -> Outcome:
     by_objective = selectivities()[["II", "A", "E"]]
     mean = by_objective.mean()
     wins = (by_objective.idxmax(axis="columns") == "E").sum()
@@ -63,13 +63,13 @@ def joint_is_selective() -> Verdict:
     return mean.idxmax() == "E", f"the paper's selectivity: {evidence}"
 
 
-def low_rank() -> Verdict:
+def low_rank() -> Outcome:
     rows = summary("table1").query("preset == 'A' and metric == 'dims'")
     dims = rows.set_index("objective")["mean"].drop(_RANDOM)
     return dims.max() < 1024 / 3, f"A selects {dims.min():.0f} to {dims.max():.0f} dimensions"
 
 
-def dropping_hurts_position_most() -> Verdict:
+def dropping_hurts_position_most() -> Outcome:
     rows = summary("sparsity").query("lambda_s == 0 and metric != 'train_seconds'")
     scores = rows.pivot(index="objective", columns="metric", values="mean").drop(_RANDOM)
     fall = scores["spearman"] - scores["spearman_drop50"]
@@ -80,20 +80,20 @@ def dropping_hurts_position_most() -> Verdict:
     )
 
 
-def depth_is_focal() -> Verdict:
+def depth_is_focal() -> Outcome:
     dims = _by("sparsity", "dims", "lambda_s").loc["dep_depth"]
     scores = _by("sparsity", "spearman", "lambda_s").loc["dep_depth"]
     fewest = dims[scores > 0.8].idxmin()
     return dims[fewest] <= 2, f"ρ {number(scores[fewest])} in {dims[fewest]:.0f}"
 
 
-def sparsity_curbs_memory() -> Verdict:
+def sparsity_curbs_memory() -> Outcome:
     scores = _by("sparsity", "spearman", "lambda_s").loc[_RANDOM, [0, 0.1]]
     pairs = (f"{name} {number(a)} to {number(b)}" for name, a, b in scores.itertuples())
     return (scores[0] - scores[0.1] > 0.01).all(), f"at λ_S = 0.1: {'; '.join(pairs)}"
 
 
-def layers_differ() -> Verdict:
+def layers_differ() -> Outcome:
     best = _by("layers", "spearman", "layer").idxmax(axis="columns")
     syntax, lexicon, position = (best.filter(like=name) for name in ("dep_", "lex_", "pos_"))
     peaks = ", ".join(f"{name} {layer}" for name, layer in best.drop(_RANDOM).items())
@@ -101,7 +101,7 @@ def layers_differ() -> Verdict:
     return holds, f"the curves peak at: {peaks}"
 
 
-def syntax_and_lexicon_are_apart() -> Verdict:
+def syntax_and_lexicon_are_apart() -> Outcome:
     syntax = overlaps().pipe(lambda rows: rows[rows["objective"].str.startswith("dep")])
     lexicon, control = (
         syntax[syntax["other"].str.startswith(name)]
@@ -117,7 +117,7 @@ def syntax_and_lexicon_are_apart() -> Verdict:
     )
 
 
-def depth_lies_in_distance() -> Verdict:
+def depth_lies_in_distance() -> Outcome:
     shared = overlaps().pivot(index="layer", columns=["objective", "other"], values="shared_dims")
     shares = {
         name: (
@@ -129,25 +129,25 @@ def depth_lies_in_distance() -> Verdict:
     return min(shares.values()) > 2 / 3, f"the median share over layers: {evidence}"
 
 
-def parsing_falls() -> Verdict:
+def parsing_falls() -> Outcome:
     uuas = beside_published("parsing", "table4").query("metric == 'uuas'").set_index("preset")
     a, b, e = uuas["mean"][["A", "B", "E"]]
     return a > b > e, f"UUAS: A {a:.2f}, B {b:.2f}, E {e:.2f}"
 
 
-def other_norms_are_far_worse() -> Verdict:
+def other_norms_are_far_worse() -> Outcome:
     scores = _by("norms", "spearman", "norm")
     gaps = scores.drop(columns="l2").rsub(scores["l2"], axis="index").max()
     evidence = ", ".join(f"{norm} {number(gap)}" for norm, gap in gaps.items())
     return gaps.min() > 0.1, f"below L2 by at most: {evidence}"
 
 
-def kendall_is_half() -> Verdict:
+def kendall_is_half() -> Outcome:
     ratio = _by("norms", "kendall", "norm")["l2"] / _by("norms", "spearman", "norm")["l2"]
     return ratio.max() < 0.6, f"τ is {ratio.min():.0%} to {ratio.max():.0%} of ρ"
 
 
-_CLAIMS: dict[str, Callable[[], Verdict]] = {
+_CLAIMS: dict[str, Callable[[], Outcome]] = {
     "Both: orthogonal probes are level with linear ones (within .015)": on_par,
     "Paper: scaling alone is far worse (by over .1)": needs_rotation,
     "Both: orthogonal probes memorise less (by over .01), under `paper`": partial(

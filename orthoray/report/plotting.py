@@ -1,3 +1,0 @@
-"""TEMPORARY: import these from report.rendering."""
-
-from orthoray.report.rendering.plotting import *  # noqa: F403
