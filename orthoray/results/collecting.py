@@ -70,8 +70,8 @@ def collect_scores(folder: OutputFolder) -> RunScores:
     treebanks = treebanks_of(job)
     columns = {name: trial_columns(name, trial, treebanks) for name, trial in job["trials"].items()}
     cells = CellScores(folder, job)
-    values = []
-    overlaps = []
+    values: list[tuple[object, ...]] = []
+    overlaps: list[tuple[object, ...]] = []
     notes = Counter[str]()
     scored = []
     for name in job["trials"]:

@@ -76,7 +76,7 @@ def variant_table(job: JobRecord, summary: pd.DataFrame) -> pd.DataFrame:
     return _in_report_order(job, variants.join(descriptions))
 
 
-def with_labels(variants: pd.DataFrame, labels: Labels) -> pd.DataFrame:
+def with_labels(variants: pd.DataFrame, labels: Labeller) -> pd.DataFrame:
     """Return the variants with the labels `training`, `context`, `probe` and `variant`."""
     rows = variants.to_dict("records")
     training = [labels.training(row) for row in rows]

@@ -71,7 +71,8 @@ def test_repeats_are_told_by_their_scores_and_equal_counts_are_not_repeats():
     order = [*range(300), 7, 7, 120]
     lengths = random.integers(5, 9, 300)[order]
     edges = random.integers(0, 4, 300)[order]
-    pearson = random.permutation(np.linspace(0.5, 0.9, 300))[order] + random.normal(0, 1e-6, len(order))
+    pearson = random.permutation(np.linspace(0.5, 0.9, 300))[order]
+    pearson += random.normal(0, 1e-6, len(order))
     measures = [("dep_distance", "uuas"), ("dep_distance", "pearson")]
     sums = np.array([edges, pearson])
     counts = np.array([lengths - 1, np.ones(len(order))])

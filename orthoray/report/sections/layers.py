@@ -158,7 +158,7 @@ def _finding(analysis: Analysis, tests: pd.DataFrame, name_probe: bool) -> str:
         "above": differing[differing["difference"] > 0],
         "below": differing[differing["difference"] < 0],
     }
-    clauses = []
+    clauses: list[str] = []
     extremes = []
     digits = digits_of(first["metric"])
     for side, found in sides.items():

@@ -38,7 +38,7 @@ def counted(number: int, noun: str) -> str:
 def layers_text(layers: Iterable[int]) -> str:
     """Return some layers as "layers 1 to 4 and 7"."""
     ordered = sorted(layers)
-    parts = []
+    parts: list[str] = []
     for _, pairs in groupby(enumerate(ordered), key=lambda pair: pair[1] - pair[0]):
         run = [layer for _, layer in pairs]
         parts += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run)
