@@ -12,7 +12,7 @@ import pandas as pd
 from orthoray.output.records import JobRecord
 from orthoray.results.collecting import treebanks_of
 from orthoray.results.columns import DATA, Row, plus_joined, training_treebanks
-from orthoray.results.labels import SETTINGS, joined, trainable_treebanks
+from orthoray.results.labels import SETTINGS, Labeller, joined, trainable_treebanks
 
 VARIANT = ["kind", "objectives", *SETTINGS, "only_tried", "searched", *DATA]
 """Scores that agree in these columns belong to one variant."""
