@@ -72,9 +72,11 @@ def trial_count(costs: CostEstimate) -> str:
 def _model_lines(plan: Plan) -> Iterator[str]:
     datasets = {(dataset.model, dataset.name): dataset for dataset in plan.datasets}
     for model, source in plan.inputs.sources.items():
+        heading = f"Model {model}" if len(plan.inputs.sources) > 1 else "Model"
+        options = "".join(f", {key} {value!r}" for key, value in source.options.unusual().items())
         yield (
-            f"Model: {source.name} ({source.revision[:12]}), "
-            f"{source.shape.available_text}, width {source.shape.width}"
+            f"{heading}: {source.name} ({source.revision[:12]}), "
+            f"{source.shape.available_text}, width {source.shape.width}{options}"
         )
         for name in plan.inputs.treebanks:
             yield _sentence_line(datasets[model, name], is_named=len(plan.inputs.treebanks) > 1)
