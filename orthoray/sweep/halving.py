@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from orthoray.job.schema import SearchRange
+from orthoray.job.probe_options import SearchRange
 from orthoray.plan.goals import CandidateScore, can_be_ranked, merit
 
 History = list[CandidateScore]

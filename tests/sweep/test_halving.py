@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orthoray.job.schema import SearchRange
+from orthoray.job.probe_options import SearchRange
 from orthoray.plan.goals import CandidateScore, winner
 from orthoray.sweep.assignments import Assignments
 from orthoray.sweep.halving import Halving, rungs_for, survivors
