@@ -309,9 +309,6 @@ def main_scores(probes: Sequence[Probe], split: Split) -> list[float]:
     return list((totals / [len(probe.objectives) for probe in probes]).tolist())
 
 
-mean_spearman = main_scores  # TRANSITION
-
-
 @torch.inference_mode()
 @tensor_float_32(False)
 def _only_spearman(probes: Sequence[Probe], split: Split, objective: str) -> list[SentenceScores]:

@@ -22,10 +22,6 @@ class CandidateScore(NamedTuple):
     goals: Mapping[str, float] = {}
     """The metric that the search is after, if it is another. One to minimise is negated."""
 
-    @property
-    def spearman(self) -> float:  # TRANSITION
-        return self.main
-
 
 def goal_metric(rule: SearchRange) -> str | None:
     """Return the metric whose best value a search is after, or None if it goes by the main one."""
@@ -46,7 +42,7 @@ def _is_maximised(metric: str, objective: str) -> bool:
     return describe_metrics(Objective.named(objective).readout)[metric].higher_is_better
 
 
-def final_score(scores: ScoresRecord, rule: SearchRange | None = None) -> CandidateScore:
+def final_score(scores: ScoresRecord, rule: SearchRange) -> CandidateScore:
     objectives = {objective for objective, *_ in scores["rows"] if objective}
     treebanks = scores.get("treebanks") or [scores["rows"]]
     on_dev = [(o, m, value) for rows in treebanks for o, split, m, value in rows if split == "dev"]
@@ -56,7 +52,7 @@ def final_score(scores: ScoresRecord, rule: SearchRange | None = None) -> Candid
         if metric == readout_of(objective).metric
     )
     dims = sum(value for _, _, metric, value in scores["rows"] if metric == "dims")
-    wanted = goal_metric(rule) if rule else None
+    wanted = goal_metric(rule)
     goals = goal_values(wanted, ((o, value) for o, metric, value in on_dev if metric == wanted))
     return CandidateScore(main / len(treebanks) / len(objectives), dims / len(objectives), goals)
 

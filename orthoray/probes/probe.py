@@ -111,9 +111,6 @@ class Probe(nn.Module):
             )
         return with_rotation_of(self, self.treebanks.index(name))
 
-    def for_place(self, place: int) -> "Probe":  # TRANSITION
-        return with_rotation_of(self, place)
-
     @property
     def rotation(self) -> Float[Tensor, "width width"]:
         """All of V: `basis`, then an orthonormal basis of the rest of the space."""
