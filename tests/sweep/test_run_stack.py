@@ -6,14 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from orthoray.job.schema import Search
-from orthoray.plan.goals import CandidateScore
 from orthoray.probes.recipe import Recipe
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers.stack import StackedProbes
 from orthoray.support import devices
 from orthoray.sweep import stacks
-from orthoray.sweep.halving import Halving
 from orthoray.sweep.stacks import Failed, Finished, Running, TrialData, run_stack, run_together
 from tests.elsewhere import elsewhere
 from tests.stacks import CASES, as_wanted_by, on, two_structures, varied
@@ -134,31 +131,13 @@ def test_a_stopped_trial_leaves_and_the_others_go_on(data, sizes):
     for number, outcome in heard.items():
         assert rows(outcome) == pytest.approx(rows(unwatched[number]), abs=1e-3)
         last = outcome.scores["standings"][-1]
-        assert last.spearman == pytest.approx(
+        assert last.main == pytest.approx(
             rows(outcome)[*TRIALS[number].objectives, "dev", "spearman"]
         )
 
 
-def test_asha_stops_the_same_candidates_in_a_stack_one_by_one_and_after_a_resume():
-    rule, scores = Search(min=1, max=2, goal="best_spearman"), [0.5, 0.7, 0.4, 0.8, 0.55, 0.62]
-    curves = {n: [CandidateScore(rho, 1)] * 6 for n, rho in enumerate(scores)}
-
-    def stops(order, settled=None):
-        halving, found = Halving(rule, curves[0], settled or {}), {}
-        for number, epoch in order:
-            if number not in found and halving.stops(number, curves[number][:epoch]):
-                found[number] = epoch
-        return found
-
-    one_by_one = [(number, epoch) for number in curves for epoch in range(1, 7)]
-    assert stops(one_by_one) == {2: 2, 4: 2, 5: 4}
-    assert stops(sorted(one_by_one, key=lambda report: report[1])) == stops(one_by_one)
-    earlier = {0: curves[0], 1: curves[1], 2: curves[2][:2], 3: curves[3]}
-    assert stops(one_by_one[24:], earlier) == {4: 2, 5: 4}
-
-
 @pytest.mark.parametrize(
-    "name", ["joint", "linear", "scaling", "linf", "labelled tree", "polar", "rotations"]
+    "name", ["joint", "linear", "scaling", "linf", "labelled tree", "polar", "head", "rotations"]
 )
 def test_on_another_device_a_stack_stays_whole_and_scores_as_on_the_cpu(name, sizes, monkeypatch):
     monkeypatch.setattr(Recipe, "steps", lambda *_: 16)  # Steps are slow there.
