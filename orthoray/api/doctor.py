@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from orthoray.doctor.examination import Verdict, examine, examine_quietly
+from orthoray.doctor.examination import Diagnosis, examine, examine_quietly
 from orthoray.plan.cards import save_card
 from orthoray.plan.execution import Execution
 from orthoray.support.errors import RunError
@@ -22,7 +22,7 @@ def doctor(execution: Execution) -> bool:
     return all(verdict.is_sound for verdict in verdicts)
 
 
-def _examine_nodes(execution: Execution) -> list[Verdict]:
+def _examine_nodes(execution: Execution) -> list[Diagnosis]:
     """Return a verdict for each GPU node. Under `auto`, a cluster that has none gets none."""
     from orthoray.sweep.cluster.visiting import gpu_nodes, on_each_gpu_node
 
@@ -32,7 +32,7 @@ def _examine_nodes(execution: Execution) -> list[Verdict]:
             return []
         for outcome in on_each_gpu_node(lambda: examine_quietly("cuda"), execution.wait):
             if isinstance(outcome, RunError):
-                outcome = Verdict(False), [f"FAILED: {outcome}."]
+                outcome = Diagnosis(False), [f"FAILED: {outcome}."]
             verdicts.append(outcome[0])
             _show(*outcome[1], sep="\n")
     return verdicts

@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 
 from orthoray.corpus.heads import is_tree
+from orthoray.probes.conversion import as_tensor
 from orthoray.probes.data import Split
 from orthoray.probes.gold import pack_gold, pack_labels
 from orthoray.probes.gold_trees import GoldTrees
-from orthoray.probes.probe import as_tensor
 from orthoray.readouts.targets import TargetKind
 from orthoray.structures.objective import Objective, readout_of
 from orthoray.structures.trees import are_tree_distances, tree_depths, tree_distances

@@ -19,13 +19,13 @@ from orthoray.support.version import __version__
 _LIBRARIES = ("torch", "numpy", "transformers", "accelerate", "ray", "mlflow")
 
 
-class Verdict(NamedTuple):
+class Diagnosis(NamedTuple):
     is_sound: bool
     card: Card | None = None
     """The rates of a GPU that has passed."""
 
 
-def examine(wanted: Device, show: Callable[[str], None]) -> Verdict:
+def examine(wanted: Device, show: Callable[[str], None]) -> Diagnosis:
     """Show the versions and devices, prove the device against the CPU, and time it."""
     for line in _inventory():
         show(line)
@@ -34,7 +34,7 @@ def examine(wanted: Device, show: Callable[[str], None]) -> Verdict:
     if wanted == "cuda" or (wanted == "auto" and torch.cuda.device_count()):
         if obstacle := why_unusable(device := torch.device("cuda", 0)):
             show(f"FAILED: {obstacle}.")
-            return Verdict(False)
+            return Diagnosis(False)
         show("Each kind of probe on GPU 0, against the CPU:")
     else:
         show("No GPU is tried. Each kind of probe on the CPU, against a second run there:")
@@ -43,19 +43,19 @@ def examine(wanted: Device, show: Callable[[str], None]) -> Verdict:
         show(f"  {'ok' if agrees else 'FAILED':<8}{kind:<20}{text}")
         is_sound &= agrees
     if not is_sound:
-        return Verdict(False)
+        return Diagnosis(False)
     try:
         timed, card = (
             measure_card(device) if device.type == "cuda" else (time_stack(device, 1), None)
         )
     except RuntimeError as error:
         show(f"FAILED: a stack of width {WIDTH:,} did not run ({first_line(error)}).")
-        return Verdict(False)
+        return Diagnosis(False)
     show(_speed(timed, card))
-    return Verdict(True, card)
+    return Diagnosis(True, card)
 
 
-def examine_quietly(wanted: Device) -> tuple[Verdict, list[str]]:
+def examine_quietly(wanted: Device) -> tuple[Diagnosis, list[str]]:
     """Return the verdict with its lines, for a machine whose output nobody sees."""
     lines: list[str] = []
     return examine(wanted, lines.append), lines

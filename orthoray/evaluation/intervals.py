@@ -59,7 +59,8 @@ def resampled(scores: SentenceScores) -> Draws:
         totals = np.maximum(denominators.sum(1, keepdims=True), 1e-9)
         return denominators * terms.sum(1, keepdims=True) / totals
 
-    # That long sentences score lower is no noise, so a common length's vary about their own mean.
+    # Long sentences score lower, which is no noise. So sentences of a common length are taken to
+    # vary about the mean of that length.
     peers = scores.within_lengths(scores.counts > 0)
     about_peers = numerators - denominators * scores.within_lengths(numerators)
     about_peers *= np.sqrt(peers / np.maximum(peers - 1, 1))

@@ -1,7 +1,7 @@
 """Refusing a search whose goal is a metric that its probes will not have."""
 
 from orthoray.datasets.targets import Targets
-from orthoray.job.schema import SearchRange
+from orthoray.job.probe_options import SearchRange
 from orthoray.plan.goals import goal_metric
 from orthoray.probes.settings import Settings
 from orthoray.support.errors import unknown

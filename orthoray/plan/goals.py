@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from orthoray.evaluation.sentence_scores import ACCURACIES
-from orthoray.job.schema import SearchRange
+from orthoray.job.probe_options import SearchRange
 from orthoray.output.records import ScoresRecord
 from orthoray.readouts.registry import describe_metrics
 from orthoray.structures.objective import Objective, readout_of

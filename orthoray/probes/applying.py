@@ -75,7 +75,8 @@ def _padded(parts: list[tuple[list[int], Tensor]], sentences: int) -> Tensor:
     longest = parts[-1][1]
     whole = longest.new_zeros(len(longest), sentences, *longest.shape[2:])
     for numbers, values in parts:
-        whole[(slice(None), numbers, *map(slice, values.shape[2:]))] = values
+        corner = whole[tuple(map(slice, (*whole.shape[:2], *values.shape[2:])))]
+        corner[:, numbers] = values
     return whole
 
 

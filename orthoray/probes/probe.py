@@ -3,11 +3,9 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from safetensors.torch import load, save
@@ -15,6 +13,7 @@ from torch import Tensor, nn
 
 from orthoray.probes.applying import Parameters, predict
 from orthoray.probes.card import ProbeCard, card_text, is_card, read_card
+from orthoray.probes.conversion import as_tensor
 from orthoray.probes.settings import Origin, Settings
 from orthoray.readouts import registry
 from orthoray.readouts.description import ReadoutDescription
@@ -319,21 +318,6 @@ def _parameters_among(tensors: Mapping[str, Tensor], objective: str) -> Paramete
 def _is_weights_file(path: Path) -> bool:
     """Return whether the file has a probe's card beside it, or a probe's tensors in its header."""
     return is_card(path.with_name("probe.json")) or b'"scales":{"dtype"' in first_bytes(path, 4096)
-
-
-def as_tensor(values: object, argument: str) -> Tensor:
-    """Return a tensor, a NumPy array or nested lists of real numbers as a tensor."""
-    if isinstance(values, Tensor) and not values.is_complex():
-        return values.detach()
-    with suppress(ValueError, TypeError, RuntimeError):
-        if isinstance(values, list | tuple) and all(isinstance(row, Tensor) for row in values):
-            return torch.stack(values).detach()
-        if (array := np.asarray(values)).dtype.kind in "biuf":
-            return torch.from_numpy(array.astype("f2" if array.dtype == "f2" else "f4"))
-    raise InputError(
-        f"{argument}: is {type(values).__name__}, and no rectangular array of real numbers; "
-        "give a tensor or a NumPy array, with NaN and not None where a target is missing"
-    )
 
 
 def _frozen(values: Tensor) -> nn.Parameter:

@@ -79,7 +79,7 @@ LABEL = Readout(
         "weights": Parameter(
             ("labels", "rank"),
             start=_random_unit_columns,
-            rate=lambda shape: np.float32(_WEIGHTS_RATE) / np.float32(shape[0] ** 0.5),
+            rate=lambda shape: float(np.float32(_WEIGHTS_RATE) / np.float32(shape[0] ** 0.5)),
             update=_keep_unit_columns,
         ),
         "biases": Parameter(("labels",), rate=0.05),

@@ -135,7 +135,8 @@ def trial_data(
             found = principal_axes(data.splits["train"].vectors)
         else:
             found = PrincipalAxes(**{k: shared_tensor(array, device) for k, array in axes.items()})
-        data = layers[key, device] = replace(data, axes=found)
+        data = replace(data, axes=found)
+        layers[key, device] = data
     return data
 
 

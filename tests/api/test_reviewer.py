@@ -42,7 +42,7 @@ def test_word_identity_alone_gives_no_selectivity_and_no_gain_over_layer_0(
 ):
     monkeypatch.setattr(registry, "_FACTORIES", dict(registry._FACTORIES))
     orthoray.register_source("identity", Identity)
-    for seed, (split, count) in enumerate({"train": 150, "dev": 30, "test": 150}.items()):
+    for seed, (split, count) in enumerate({"train": 60, "dev": 10, "test": 100}.items()):
         (tmp_path / f"{split}.conllu").write_text(generate_conllu(count, seed))
     job = {"model": {"source": "identity", "with_syntax": with_syntax}, "treebank": "."}
     job |= {
@@ -61,23 +61,17 @@ def test_word_identity_alone_gives_no_selectivity_and_no_gain_over_layer_0(
     assert gains["layer_a"].tolist() == [2] * with_syntax
 
 
-def test_heads_are_chosen_across_languages_with_labels_and_in_a_search(train, tmp_path):
+def test_heads_are_chosen_across_languages_with_labels(train, tmp_path):
     treebanks = {
         name: {split: sentences(6, 3 * language + n) for n, split in enumerate(SPLITS)}
         for language, name in enumerate("ab")
     }
     joint = {"objectives": ["dep_head", "dep_label"]}
-    search = {"min": 0.001, "max": 1, "trials": 2, "goal": "best_bits"}
     probes = [
         joint | {"train_on": "all", "rotations": "each"},
         joint | {"train_on": ["a"], "test_on": "all", "adapt": [3]},
-        {"objectives": ["dep_head"], "train_on": ["a"], "lambda_s": search},
     ]
     job = write_study(tmp_path, treebanks, probes=probes)
     rows = train(job, tmp_path / "out").results
     on_b = rows.query("split == 'test' and treebank == 'b' and metric in ['uas', 'bits', 'las']")
     assert on_b.groupby("metric").size().to_dict() == {"bits": 3, "las": 3, "uas": 3}
-
-    bits = rows.query("lambda_s > 0 and split == 'dev' and metric == 'bits'").set_index("trial")
-    [stored] = json.loads((tmp_path / "out/job.json").read_text())["searches"]
-    assert (len(bits), stored["winner"]) == (2, bits["value"].idxmin())

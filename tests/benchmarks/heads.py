@@ -1,4 +1,4 @@
-"""What the head probe reaches and costs, on bert-base-cased's layer 7. Give a treebank such as GUM."""
+"""What the head probe reaches and costs on bert-base-cased's layer 7. Give it GUM."""
 
 import time
 

@@ -8,7 +8,7 @@ import torch
 from orthoray.api import doctor
 from orthoray.api.embedding import device_named
 from orthoray.doctor import agreement
-from orthoray.doctor.examination import Verdict
+from orthoray.doctor.examination import Diagnosis
 from orthoray.doctor.rates import Timed, fitted_rates
 from orthoray.evaluation import scores
 from orthoray.plan.cards import H100
@@ -102,7 +102,7 @@ def test_dry_run_uses_the_rates_of_a_card_that_was_measured(cli, write_job, tmp_
     dry_run = "run", write_job(tmp_path), "--out", tmp_path / "out", "--dry-run"
     assert "about 0:00:30 on one H100, in 8 stacks (modelled)" in cli(*dry_run)[1]
     slow = H100._replace(name="Slow", kernel_seconds=1, is_measured=True)
-    monkeypatch.setattr(doctor, "examine", lambda *_: Verdict(True, slow))
+    monkeypatch.setattr(doctor, "examine", lambda *_: Diagnosis(True, slow))
     assert cli("doctor")[0] == 0
     time = cli(*dry_run)[1].splitlines()[-1]
     assert "on one Slow, in 8 stacks (at the rates that `orthoray doctor` measured)" in time

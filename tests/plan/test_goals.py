@@ -2,7 +2,7 @@ import pytest
 
 from orthoray import InputError
 from orthoray.api.running import open_job
-from orthoray.job.schema import SearchRange
+from orthoray.job.probe_options import SearchRange
 from orthoray.plan.goals import CandidateScore, can_be_ranked, final_score, winner
 from tests.studies import SPLITS, sentences, write_study
 

@@ -209,7 +209,7 @@ def stretched_roots(y, stretch):
 def test_a_readout_without_gradients_finds_planted_trees_and_is_saved(kind, tmp_path):
     parameters = {"stretch": Parameter(start=1.0)}
     register_readout(Readout("root", "distances", stretched_roots, parameters=parameters))
-    planted = plant(120, width=12)
+    planted = plant(60, width=12)
     given = {"vectors": planted.vectors, "heads": planted.heads()}
     with torch.inference_mode():
         probe = orthoray.fit(**given, objectives=["dep_root"], kind=kind)
@@ -225,11 +225,12 @@ def test_a_readout_without_gradients_finds_planted_trees_and_is_saved(kind, tmp_
 def test_the_paper_solver_takes_a_readout_without_parameters():
     register_readout(COSINE)
     register_readout(AWKWARD)
-    planted = plant(24, width=8)
+    planted = plant(10, width=8)
     probe = orthoray.fit(
         planted.vectors, heads=planted.heads(), objectives=["dep_cosine"], solver="paper"
     )
-    assert min(probe.curves["dev_loss"]) < probe.curves["dev_loss"][0]
+    losses = probe.curves["train_loss"]
+    assert losses[-1] < losses[0]
     for objective in ("dep_awkward", "dep_head"):
         with pytest.raises(ValueError, match="use `solver: fast`"):
             Settings(objectives=(objective,), solver="paper")

@@ -136,6 +136,14 @@ def test_a_stopped_trial_leaves_and_the_others_go_on(data, sizes):
         )
 
 
+def test_a_watched_trial_reports_the_searchs_goal(data):
+    [outcome] = outcomes(
+        run_stack({3: TRIALS[3]}, replace(data, goal="loss"), watched=True)
+    ).values()
+    last = outcome.scores["standings"][-1]
+    assert last.goals == {"loss": pytest.approx(-rows(outcome)["dep_depth", "dev", "loss"])}
+
+
 @pytest.mark.parametrize(
     "name", ["joint", "linear", "scaling", "linf", "labelled tree", "polar", "head", "rotations"]
 )

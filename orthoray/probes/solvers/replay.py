@@ -104,7 +104,8 @@ class GraphStepper(Stepper):
 
     def _capture(self) -> torch.cuda.CUDAGraph:
         """Capture one step. `torch.cuda.graph` would first wait for the other stacks' streams."""
-        self._graph = graph = torch.cuda.CUDAGraph()
+        graph = torch.cuda.CUDAGraph()
+        self._graph = graph
         self._captured_shape = self.stack.d.values.shape
         graph.capture_begin(capture_error_mode="thread_local")
         try:

@@ -7,8 +7,7 @@ so that a GPU can replay it.
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,7 +17,6 @@ from torch import Tensor
 from orthoray.probes.applying import Parameters
 from orthoray.probes.data import Split
 from orthoray.probes.layout import readout_groups, stack_order
-from orthoray.probes.packing import ROW
 from orthoray.probes.probe import Probe
 from orthoray.probes.recipe import Recipe
 from orthoray.probes.rows import PackedRows, RowBatch
@@ -27,6 +25,8 @@ from orthoray.probes.solvers.axes import PrincipalAxes
 from orthoray.probes.solvers.gradients import gradients, summed
 from orthoray.probes.solvers.manifold import newton_schulz_, qr_, tangent
 from orthoray.probes.solvers.parameters import Pace, ReadoutParameters, Trained
+from orthoray.probes.solvers.regularisation import sparsity_penalties, unit_noise
+from orthoray.probes.solvers.schedule import Schedule, schedule_rows
 from orthoray.probes.solvers.start import (
     coordinate_sizes,
     least_loss_scales,
@@ -36,31 +36,12 @@ from orthoray.probes.solvers.start import (
 from orthoray.readouts.gradients import Gradients, RowInputs
 from orthoray.support.products import has_quick_bfloat16, product, tensor_float_32
 
-_WARM_UP = 10
 _SCALING_RATE: dict[Map, float] = {"orthogonal": 0.25, "linear": 0.25, "scaling": 0.1}
 """The learning rate of d, as a share of its starting size."""
-_NORM_MEMORY = 25
-"""The norm of an objective's gradient is averaged over so many steps."""
 _MOST_OFFSET = 32
 """How many deviations from zero an axis may lie, for bfloat16's 8 bits to resolve its words."""
-_NOISE_WORDS = 64 * ROW
 _MOST_COPIED_BYTES = 2**30
 """Larger vectors are rounded to bfloat16 batch by batch, which is slower but needs no copy."""
-
-
-class _Schedule(NamedTuple):
-    """What changes from one step to the next."""
-
-    lr_factor: Tensor
-    updates: Tensor
-    v_lr_factor: Tensor
-    v_updates: Tensor
-    """Several rotations take the steps in turn, so each has had fewer updates than d."""
-    before_pruning: Tensor
-    pruning: Tensor
-    """One of these two is 1, and the other 0."""
-    forgetting: Tensor
-    """The weight of this step in the running norm of an objective's gradient."""
 
 
 class StackedProbes:
@@ -115,15 +96,17 @@ class StackedProbes:
         if self._bfloat16 and self._vectors.nbytes <= _MOST_COPIED_BYTES:
             self._vectors = self._vectors.bfloat16()
 
-        self._lambda_s = self._sparsity_penalties(trials, recipe, train)
+        mean_targets = self.rows.mean_targets[self._objectives]
+        unit = self.unit if self.v is None else 1  # Along the axes, vectors are in their unit.
+        self._lambda_s = sparsity_penalties(trials, recipe, train, mean_targets, unit)
         self._noise: Float[Tensor, "row slot width"] | None = None
         if recipe.scarcity:
-            noise = train.on_device(_unit_noise(self.rows.slots, self._vectors.shape[1]))
+            noise = train.on_device(unit_noise(self.rows.slots, self._vectors.shape[1]))
             noise = noise * recipe.noise
             self._noise = noise.bfloat16() if self._bfloat16 else noise
         orders = [self.rows.order(self.steps, random) for random in randoms]
         self._order = train.on_device(np.stack(orders, 1))
-        schedule = _schedule(self.steps, recipe.pruning_delay, self._rotation_count)
+        schedule = schedule_rows(self.steps, recipe.pruning_delay, self._rotation_count)
         self._schedule = train.on_device(schedule)
         self._step = train.on_device(np.zeros(1, np.int64))
         self._gradient_norms = torch.zeros_like(self.d.values[..., :1])
@@ -195,31 +178,6 @@ class StackedProbes:
         values = typical * torch.from_numpy(jitter).to(typical.device)
         return Trained.at(values, typical * _SCALING_RATE[self.map])
 
-    def _sparsity_penalties(
-        self, trials: Sequence[Settings], recipe: Recipe, train: Split
-    ) -> Float[Tensor, "trial objective 1"]:
-        """Return each objective's λ_S, with what its readout and a small treebank add to it.
-
-        Targets s times as large have a loss s times and a d √s times as large. So the shrinkage
-        grows with the root of the mean target, and the probe does not depend on the targets' unit.
-        """
-        readouts = [parameters.readout for parameters in self.parameters]
-        added = np.array([readout.internals.sparsity for readout in readouts])
-        strengths = np.array([trial.lambda_s + added for trial in trials], "f4")
-        penalties = train.on_device(strengths) * (self.unit if self.v is None else 1)
-        if recipe.scarcity:
-            shrinkage = [
-                [
-                    recipe.shrinkage(readout, int(np.count_nonzero(train.targets(name))))
-                    for readout, name in zip(readouts, stack_order(trial.objectives), strict=True)
-                ]
-                for trial in trials
-            ]
-            have_unit = train.on_device(np.array([readout.is_correlated for readout in readouts]))
-            units = self.rows.mean_targets[self._objectives].where(have_unit, 1).sqrt()
-            penalties += train.on_device(np.array(shrinkage, "f4")) * units
-        return penalties[..., None]
-
     @property
     def state(self) -> list[Tensor]:
         """The tensors that a step changes."""
@@ -231,7 +189,7 @@ class StackedProbes:
     def step(self) -> None:
         """Take one step of Adam for every trial, each on its next batch."""
         with torch.inference_mode(not self._uses_autograd), tensor_float_32(self._bfloat16):
-            now = _Schedule(*self._schedule[self._step][0])
+            now = Schedule(*self._schedule[self._step][0])
             rows = self._order[self._step][0]
             turn = self._step % self._rotation_count if self._rotation_count > 1 else None
             v = self.v if self.v is None or turn is None else self.v.rotation(turn)
@@ -285,7 +243,7 @@ class StackedProbes:
 
     def _gradients(self, batch: RowBatch, z: Tensor, forgetting: Tensor) -> Gradients:
         """Return each trial's loss over all its objectives, with its gradients."""
-        parts = []
+        parts: list[Gradients] = []
         for group, inputs in zip(self._groups, self._inputs(batch, z, self.d.values), strict=True):
             if len(self.parameters) > 1:
                 norms = self._gradient_norms[:, group.objectives]
@@ -296,7 +254,7 @@ class StackedProbes:
             in_parameters += part.parameters or [{}] * part.scales.shape[1]
         return summed(parts)._replace(parameters=in_parameters)
 
-    def _update_scaling(self, gradient: Tensor, now: _Schedule) -> None:
+    def _update_scaling(self, gradient: Tensor, now: Schedule) -> None:
         """Take a step on the scaling weights, and keep them from going negative.
 
         A weight at zero has no gradient but λ_S's, so it stays there for good.
@@ -305,7 +263,7 @@ class StackedProbes:
         self.d.descend(gradient, Pace(now.lr_factor, now.updates))
         self.d.values.clamp_(min=self.d.rates * now.before_pruning)
 
-    def _update_rotation(self, v: Trained, gradient: Tensor, now: _Schedule) -> None:
+    def _update_rotation(self, v: Trained, gradient: Tensor, now: Schedule) -> None:
         pace = Pace(now.v_lr_factor, now.v_updates)
         if self.map == "orthogonal":
             v.descend(tangent(v.values, gradient), pace)
@@ -366,28 +324,3 @@ def _objective_weights(
     Unweighted, position's large targets dominate V's gradient, and syntax suffers.
     """
     return running_norms[:, objectives].lerp_(norms, forgetting).clamp(min=1e-20).reciprocal_()
-
-
-@lru_cache(maxsize=1)
-def _unit_noise(slots: int, width: int) -> np.ndarray:
-    """Return rows of Gaussian noise. Drawing them in a step would tie a trial to its device."""
-    rows = max(16, _NOISE_WORDS // slots)
-    return np.random.default_rng(0).standard_normal((rows, slots, width), np.float32)
-
-
-def _schedule(steps: int, pruning_delay: float, rotations: int) -> np.ndarray:
-    """Return a row for each step, with the fields of `_Schedule` as its columns."""
-    done = np.arange(1, steps + 1)
-    v_updates = (done - 1) // rotations + 1
-    left = 1 - (done - 1) / steps
-    waits = done <= pruning_delay * steps
-    columns = [
-        np.minimum(done / _WARM_UP, left),
-        done,
-        np.minimum(v_updates / _WARM_UP, left),
-        v_updates,
-        waits,
-        ~waits,
-        1 / np.minimum(done, _NORM_MEMORY),
-    ]
-    return np.stack(columns, 1).astype("f4")
