@@ -117,13 +117,16 @@ def erase(
         raise InputError(
             f"{path}: erasure takes two different sentences or more that fit the model"
         )
-    check_known_words(source, [text[number] for number in chosen], str(path), allow_unknown)
-    if refit is not None and text[0].location is None:
+    refitting = None
+    if refit is None:
+        check_known_words(source, [text[number] for number in chosen], str(path), allow_unknown)
+    elif text[0].location is None:
         raise InputError(
             f"{path}: --refit scores new probes on this file's trees, and plain text has none; "
             "name a treebank's file"
         )
-    refitting = None if refit is None else Refit(probe, choice, refit, path, chosen, allow_unknown)
+    else:
+        refitting = Refit(probe, choice, refit, path, chosen, allow_unknown)
 
     network = LanguageModel(source, torch_device, layer)
     # A covariance from few pieces would leave part of the structure in other text.

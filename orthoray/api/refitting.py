@@ -60,7 +60,7 @@ class Refit:
             raise InputError(f"{train_path}: has other trees than {test_path}; name another")
         self._vectors = {
             "train": file_vectors(probe, choice, train, train_path, None, allow_unknown),
-            "test": file_vectors(probe, choice, test, test_path, None, allow_unknown=True),
+            "test": file_vectors(probe, choice, test, test_path, None, allow_unknown),
         }
         train = list(compress(train, self._vectors["train"].kept))
         is_scored = are_among(train, texts_of(test))

@@ -11,6 +11,7 @@ from orthoray.cli.options import (
     MovedModel,
     OnDevice,
     OtherModel,
+    Plugins,
     ProbeFolder,
     TreebankName,
 )
@@ -21,9 +22,6 @@ Method = Annotated[
         help="regression removes all that is linearly predictable from the subspace. orthogonal "
         "removes only the subspace itself."
     ),
-]
-Plugins = Annotated[
-    list[str] | None, Option(help="A plugin to run, for the probe's source, structure or readout.")
 ]
 
 

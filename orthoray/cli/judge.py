@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orthoray.cli.erase import Method, Plugins
-from orthoray.cli.options import AllowUnknown, Language, OnDevice, OtherModel, TreebankName
+from orthoray.cli.erase import Method
+from orthoray.cli.options import AllowUnknown, Language, OnDevice, OtherModel, Plugins, TreebankName
 from orthoray.embeddings.options import Precision
 
 

@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -42,7 +42,11 @@ class MinimalPair:
 
 
 def read_pairs(path: Path) -> Iterator[MinimalPair]:
-    """Yield a file's pairs one at a time. Those without a group take the file's name as theirs."""
+    """Yield a file's pairs one at a time.
+
+    Those without a group take the file's name as theirs. Groups whose names differ only in letter
+    case are one, under the first spelling.
+    """
     if path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: is a workbook; save the sheet as CSV in UTF-8")
     lines = read_lines(path)
@@ -53,9 +57,11 @@ def read_pairs(path: Path) -> Iterator[MinimalPair]:
     else:
         records = _table_records(everything, path, *_header(opening, path))
     group = _EXTENSIONS.sub("", path.name, count=1)
+    spellings: dict[str, str] = {}
     item = -1
     for item, (line, record) in enumerate(records):
-        yield pair_from(record, group, item, f"{path}:{line}")
+        pair = pair_from(record, group, item, f"{path}:{line}")
+        yield replace(pair, group=spellings.setdefault(pair.group.casefold(), pair.group))
     if item < 0:
         raise InputError(f"{path}: holds no pairs; put one on each line below the header")
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from orthoray.evaluation.erasure import Eraser
 from orthoray.evaluation.intervals import Difference, holm
-from orthoray.evaluation.proportions import Answers, association, mcnemar_test, wilson_interval
+from orthoray.evaluation.proportions import Outcomes, association, mcnemar_test, wilson_interval
 from orthoray.support.arrays import Indices
 
 ALL_GROUPS = "all groups"
@@ -122,7 +122,7 @@ def _distinct(pairs: Indices, identities: Indices) -> Indices:
     return pairs[np.unique(identities[pairs], return_index=True)[1]]
 
 
-def _accuracy(answers: Answers, identities: Indices) -> tuple[int, float, float, float]:
+def _accuracy(answers: Outcomes, identities: Indices) -> tuple[int, float, float, float]:
     copies = np.unique(identities, return_counts=True)[1].astype(float)
     independent = copies.sum() ** 2 / np.square(copies).sum()  # Kish's effective number.
     low, high = wilson_interval(float(answers.mean()), independent)
@@ -130,7 +130,7 @@ def _accuracy(answers: Answers, identities: Indices) -> tuple[int, float, float,
 
 
 def _tests(
-    right: Mapping[str, Answers], groups: Mapping[str, Indices], everything: Indices
+    right: Mapping[str, Outcomes], groups: Mapping[str, Indices], everything: Indices
 ) -> pd.DataFrame:
     """Compare the probe's erasure with each other condition, in points of accuracy."""
 
@@ -153,7 +153,7 @@ def _tests(
 
 
 def _associations(
-    right: Answers, is_nearer: Answers, groups: Mapping[str, Indices]
+    right: Outcomes, is_nearer: Outcomes, groups: Mapping[str, Indices]
 ) -> pd.DataFrame:
     def row(name: str, parts: Sequence[Indices]) -> tuple[object, ...]:
         pairs = np.concatenate(parts)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from orthoray.evaluation.intervals import SIGNIFICANCE, Difference
 
-Answers = NDArray[np.bool_]
+Outcomes = NDArray[np.bool_]
+"""For each question, whether its answer is right, or whether a condition holds."""
 
 
 class Association(NamedTuple):
@@ -32,7 +33,7 @@ def wilson_interval(share: float, answers: float) -> tuple[float, float]:
     return max(0.0, min(centre - half, share)), min(1.0, max(centre + half, share))
 
 
-def mcnemar_test(first: Answers, second: Answers) -> Difference:
+def mcnemar_test(first: Outcomes, second: Outcomes) -> Difference:
     """Return how much more often `first` is right than `second`, on the same questions.
 
     p is that of McNemar's exact test. The interval is Agresti and Min's, which adds half an answer
@@ -50,7 +51,7 @@ def mcnemar_test(first: Answers, second: Answers) -> Difference:
     return Difference(difference, max(centre - half, -1), min(centre + half, 1), float(p))
 
 
-def association(groups: Sequence[tuple[Answers, Answers]]) -> Association:
+def association(groups: Sequence[tuple[Outcomes, Outcomes]]) -> Association:
     """Test whether answers are right more or less often where a condition holds, within groups.
 
     Each group gives where the condition holds and which answers are right. Pooling the groups would

@@ -12,6 +12,7 @@ from orthoray.report.figure_files import figure_files
 from orthoray.report.rendering.numbers import interval_text
 from orthoray.report.rendering.plotting import COLOURS, add_legend, in_legend, new_panels, style_of
 
+_MUCH_VARIANCE = 0.6
 _MOST_GROUPS = 70
 """Further groups are in the CSV files alone. BLiMP has 67."""
 _LEGEND = {"none": "intact"} | {name: f"without {title}" for name, title in ERASED_TITLES.items()}
@@ -59,6 +60,11 @@ def erasure_statements(overall: pd.DataFrame, tests: pd.DataFrame) -> Iterator[s
             share = f"{sizes.loc[against, 'variance']:.1%}"
             other = f"that without {ERASED_TITLES[str(against)]}, which takes {share}"
         yield f"  {row['difference']:+.1f} {interval_text(row, 1)} points from {other} ({_p(row)})"
+    if sizes.loc["random", "variance"] > _MUCH_VARIANCE:
+        yield (
+            "  Even a random subspace takes most of the variance, as it does where all sentences "
+            "are alike. With --text and more varied text, each erasure is more selective."
+        )
     if sizes.loc["probe", "variance"] > NEARLY_ALL_VARIANCE:
         yield (
             "  Warning: this erasure leaves almost nothing of the layer, so nothing follows from "

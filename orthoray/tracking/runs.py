@@ -14,6 +14,7 @@ import pandas as pd
 from orthoray.output.folder import OutputFolder
 from orthoray.probes.card import read_card
 from orthoray.results.analysis import Analysis
+from orthoray.results.cell_scores import CellKey
 from orthoray.results.columns import CELL
 from orthoray.support.credentials import masked
 from orthoray.support.files import digest
@@ -28,8 +29,6 @@ OBJECTIVE_PREFIXES = {"mean": "", "std": "sd.", "dims": "dims.", "ci_low": "lo."
 _STATISTICS = "mean", "std", "n", "ci_low", "ci_high", "sentences", "baseline"
 _LONGEST_CAUSE = 2000
 
-CellKey = tuple[Any, ...]
-"""A cell's values in the columns `CELL`."""
 Curves = dict[str, list[tuple[int, float]]]
 """Each curve's steps and values, by the name of its metric."""
 

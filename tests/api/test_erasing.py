@@ -6,7 +6,6 @@ import torch
 import transformers
 
 import orthoray
-from orthoray.api.erased_model import erased
 from orthoray.corpus.formats import read_sentences
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.report.erasure import statements
@@ -143,7 +142,7 @@ def test_the_erased_model_follows_padding_and_a_cache(tmp_path):
     build_language_model(tmp_path, "llama")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
     ids = tokenizer(LINES[0], add_special_tokens=False, return_tensors="pt")["input_ids"]
-    with erased(probe_of(tmp_path, BASIS), LINES) as model:
+    with orthoray.erased(probe_of(tmp_path, BASIS), LINES) as model:
         seen = []
         with model.model.layers[1].register_forward_pre_hook(lambda _, x: seen.append(x[0])):
             whole = model(ids).logits[0]

@@ -9,8 +9,7 @@ import torch
 import transformers
 
 import orthoray
-from orthoray.api.erased_model import erased
-from orthoray.api.judging import judge
+from orthoray import erased, judge
 from orthoray.embeddings.checkpoint import open_checkpoint
 from orthoray.embeddings.language_model import LanguageModel
 from orthoray.embeddings.model import CachedModel

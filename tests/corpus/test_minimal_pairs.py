@@ -47,9 +47,9 @@ def test_a_file_is_read_as_it_was_saved(tmp_path, name):
 
 
 def test_a_pair_without_a_group_takes_its_files_name(tmp_path):
-    (tmp_path / "verbs.v2.csv").write_text("bad,good\nb,a\n")
-    [pair] = read_pairs(tmp_path / "verbs.v2.csv")
-    assert (pair.good, pair.group) == ("a", "verbs.v2")
+    (tmp_path / "verbs.v2.csv").write_text("bad,good,group\nb,a\nb,c,Nouns\nb,d,nouns \n")
+    found = [(pair.good, pair.group) for pair in read_pairs(tmp_path / "verbs.v2.csv")]
+    assert found == [("a", "verbs.v2"), ("c", "Nouns"), ("d", "Nouns")]
 
 
 @pytest.mark.parametrize(
