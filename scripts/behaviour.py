@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from orthoray.evaluation.pair_tables import ALL_GROUPS
+from orthoray.report.erasure import figures
 from orthoray.report.rendering.numbers import interval_text, p_text
 from scripts.markdown import markdown
 from scripts.places import fill
@@ -116,7 +117,8 @@ def main(runs: Path) -> None:
     }
     page = DOCS / "behaviour.md"
     page.write_text(fill(page, texts.get), encoding="utf-8")
-    shutil.copyfile(runs / "erase-bert/erasure.png", DOCS / "figures/erasure.png")
+    drawn = figures(pd.read_csv(runs / "erase-bert/erasure.csv"), "bert-base-cased, layer 7")
+    (DOCS / "figures/erasure.png").write_bytes(drawn["png"])
     shutil.copyfile(runs / "judge-gpt2/accuracy.png", DOCS / "figures/minimal_pairs.png")
 
 

@@ -216,7 +216,7 @@ def _table(scores: list[dict[str, Any]], erasers: Erasers) -> pd.DataFrame:
     sizes = []
     for name, by_condition in erasers.items():
         for erased, draws in by_condition.items():
-            share = np.mean([eraser.variance_share for eraser in draws])
+            share = float(np.mean([eraser.variance_share for eraser in draws]))
             sizes.append((name, erased, draws[0].dims, share))
         sizes.append((name, "none", 0, 0.0))
     described = pd.DataFrame(sizes, columns=["objective", "erased", "dims", "variance"])

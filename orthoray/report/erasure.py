@@ -125,6 +125,6 @@ def figures(table: pd.DataFrame, subject: str) -> dict[str, bytes]:
         axis = _AXES.get(metric, f"A new probe's {_metric_title(metric)}")
         if pd.notna(baseline := bars["baseline"].iloc[0]):
             panel.axvline(baseline, color="black", linestyle="--", linewidth=1)
-            axis += " (dashed: baseline)"
+            axis += "\n(dashed: baseline)"
         panel.set(xlabel=axis, ylabel="Erased", ylim=(len(bars) - 0.5, -0.5))
     return figure_files(figure, f"{subject}; 95% intervals")
