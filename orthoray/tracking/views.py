@@ -16,7 +16,7 @@ _Chart = dict[str, Any]
 _MOST_CHARTS = 8
 _MOST_OBJECTIVES = 12
 """A tag's length is limited, so further objectives of joint probes get no columns in the view."""
-_PINNED = {"tags.`mlflow.runName`": 300, "runDateAndNestInfo": 42}
+_PINNED = {"attributes.`Run Name`": 265, "runDateAndNestInfo": 42}
 """The widths of the columns that cannot be hidden. Of a run's date, only its status icon shows."""
 _SECTION = "orthoray"
 
