@@ -55,7 +55,9 @@ def test_a_loss_at_the_last_layer_is_found_there_although_the_best_layers_are_le
     assert set(tests["layer_a"]) == {3}
     text = " ".join(all_findings(tuned))
     assert "It cannot be told from tuned" in text or "It cannot be told from base" in text
-    assert "the UUAS of base is above that of tuned at layer 3. At layer 3, it has 7" in text
+    last = tuned.summary.query("split == 'test' and metric == 'uuas' and layer == 3")["mean"]
+    scores = " against ".join(f"{score:.1f}" for score in last)
+    assert f"the UUAS of base is above that of tuned at layer 3. There it has {scores}," in text
     assert "the UUAS of base is above that of its layer 0 at layers 1 to 3." in text
     assert (
         "of tuned is above that of its layer 0 at layers 1 and 2, and below it at layer 3" in text

@@ -168,9 +168,12 @@ def _finding(analysis: Analysis, tests: pd.DataFrame, name_probe: bool) -> str:
             f"{side} {'it' if clauses else f'that of {other}'} at {layers_text(found['layer_a'])}"
         )
         widest = found.iloc[found["difference"].abs().argmax()]
-        extremes.append(
-            f"At layer {widest['layer_a']}, it has {widest['score_a']:.{digits}f} against "
-            f"{widest['score_b']:.{digits}f}, which is {gap_text(widest, digits)} "
-            f"{'more' if side == 'above' else 'less'}."
+        scores = (
+            f"{widest['score_a']:.{digits}f} against {widest['score_b']:.{digits}f}, a difference "
+            f"of {gap_text(widest, digits)}"
         )
+        if len(differing) == 1:
+            extremes.append(f"There it has {scores}.")
+        else:
+            extremes.append(f"It is furthest {side} at layer {widest['layer_a']}, with {scores}.")
     return paragraph(f"{opening} is {', and '.join(clauses)}.", *extremes)

@@ -48,6 +48,7 @@ def draw_baseline(panel: "Axes", rows: pd.DataFrame, vertical: bool = False) -> 
     for row in rows.dropna(subset="baseline").head(1).to_dict("records"):
         draw_line = panel.axvline if vertical else panel.axhline
         draw_line(row["baseline"], **BASELINE_STYLE, **in_legend(row["baseline_title"]))
+        panel.autoscale_view()  # Or a line just inside the margin would be hidden by the axis.
 
 
 def curves(
