@@ -87,7 +87,9 @@ class _Columns:
         if len(cells) != len(self._names):
             expected = f"{len(self._names)} columns separated by tabs ({' '.join(self._names)})"
             raise BadLineError(line, f"expected {expected}, found {len(cells)}")
-        return _Row._make([*map(_clean, self._pick([*cells, "_"])), line])
+        is_clean = text.isascii() and " " not in text
+        cells.append("_")
+        return _Row._make([*map(sys.intern if is_clean else _clean, self._pick(cells)), line])
 
 
 def _sentence_lines(lines: Iterable[str]) -> Iterator[_SentenceLines]:
@@ -144,11 +146,11 @@ def _sentence(lines: _SentenceLines, with_heads: bool, location: Location) -> Se
     _, forms, lemmas, upos, xpos, features, _, relations, deps, misc, _ = zip(
         *lines.words, strict=True
     )
-    metadata = dict(found.groups() for found in map(_METADATA.fullmatch, lines.comments) if found)
+    metadata = {found[1]: found[2] for found in map(_METADATA.fullmatch, lines.comments) if found}
     return Sentence(
         forms,
         lemmas,
-        tuple([_clean(tag.upper()) for tag in upos]),
+        tuple(map(sys.intern, map(str.upper, upos))),
         _heads(lines.words) if with_heads else NO_HEADS,
         relations,
         features,

@@ -137,9 +137,9 @@ class Sentence:
     def __post_init__(self) -> None:
         # A reader may give lists, and may leave columns out.
         object.__setattr__(self, "forms", tuple(self.forms))
+        blank = ("_",) * len(self)
         for name in WORD_COLUMNS:
-            column = tuple(getattr(self, name)) or ("_",) * len(self)
-            object.__setattr__(self, name, column)
+            object.__setattr__(self, name, tuple(getattr(self, name)) or blank)
         if self.heads is not NO_HEADS:
             heads = () if self.heads is None else tuple(self.heads)
             object.__setattr__(self, "heads", heads or NO_HEADS)

@@ -184,7 +184,7 @@ def _tally_edges(
     if trees.names is not None:
         is_downward = trees.heads[block.words[rows, there]] == here
         relations = trees.names[block.words[rows, np.where(is_downward, there, here)]]
-        # A graph's node may have several parents. Its edges then have no relation of their own.
+        # A graph's node may have several parents. It is then not known which edge has its label.
         is_known = is_downward | (trees.heads[block.words[rows, here]] == there)
         has_one_root = ((trees.heads[block.words] < 0) & block.real.cpu().numpy()).sum(1) == 1
         kinds["relation"] = np.where(is_known | has_one_root[rows], relations, "_")
@@ -199,7 +199,23 @@ def separate_uas(
     depth_probes: Sequence[Probe], distance_probes: Sequence[Probe], split: Split
 ) -> list[SentenceScores]:
     """Return UAS from each pair of probes that were trained apart on one structure."""
-    of_distances = tree_objectives(distance_probes[0].objectives)[0]
+    by_objective: dict[str, list[int]] = defaultdict(list)
+    for number, probe in enumerate(distance_probes):
+        by_objective[tree_objectives(probe.objectives)[0]].append(number)
+    scores = {}
+    for objective, numbers in by_objective.items():
+        depths, distances = (
+            [probes[n] for n in numbers] for probes in (depth_probes, distance_probes)
+        )
+        scores |= dict(
+            zip(numbers, _uas_of_pairs(objective, depths, distances, split), strict=True)
+        )
+    return [scores[number] for number in range(len(distance_probes))]
+
+
+def _uas_of_pairs(
+    of_distances: str, depth_probes: Sequence[Probe], distance_probes: Sequence[Probe], split: Split
+) -> list[SentenceScores]:
     of_depths = companion(of_distances, "depths", depth_probes[0].objectives)
     assert of_depths is not None
     predict_depths = Predictor(depth_probes, [of_depths], split.vectors.device)

@@ -24,7 +24,12 @@ def count_targets(
 ) -> dict[str, dict[str, int]]:
     """Return the number and sum of each kind of depth and distance. A pair of words counts once."""
     totals = {}
-    counted = _made_for(sentences)
+    # A file that a wordnet does not know has its count of 0 shown.
+    counted = [
+        structure
+        for structure in _made_for(sentences)
+        if "wordnet" in structure.needs or objection_to(structure, sentences) is None
+    ]
     for objective in objectives():
         structure = structure_of(objective)
         if structure not in counted or not readout_of(objective).is_correlated:

@@ -50,7 +50,8 @@ def _distances(sentence: Sentence, context: Context) -> NDArray[np.float32]:
     candidates = [i for i, word in enumerate(words) if look_up(*word) or words.count(word) > 1]
     matrix = np.full((len(words), len(words)), np.nan, np.float32)
     for i, j in combinations(candidates, 2):
-        matrix[i, j] = matrix[j, i] = distance(words[i], words[j], look_up)
+        matrix[i, j] = distance(words[i], words[j], look_up)
+        matrix[j, i] = matrix[i, j]
     return matrix
 
 

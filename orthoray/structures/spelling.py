@@ -14,7 +14,8 @@ _OPTIONAL_MARKS = re.compile(
     "|[\u00ad\u200c\u200d]"  # Soft hyphens and joiners.
     r"|(?<=\S)[#=|](?=\S)"  # Where the parts of a compound meet, as in Finnish `koti#koira`.
 )
-_ALEF_WASLA, _ALEF = "\u0671", "\u0627"
+_ALEF_WASLA = "\u0671"
+_ALEF = "\u0627"
 _HANGUL = re.compile("[\uac00-\ud7a3]")
 _KOREAN_VERB_ENDING = "다"
 

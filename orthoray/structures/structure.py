@@ -112,3 +112,8 @@ class Structure:
     summarise: Callable[[Sequence[Sentence]], Any] | None = None
     """A function of the training sentences, whose result the other functions get as
     `Context.summary`. A probe stores it, so it must be something that JSON can hold."""
+
+    def __post_init__(self) -> None:
+        for name in ("needs", "baselines"):  # As tuples, they leave a structure hashable.
+            if isinstance(getattr(self, name), list):
+                object.__setattr__(self, name, tuple(getattr(self, name)))
