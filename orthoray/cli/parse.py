@@ -7,7 +7,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from orthoray.cli.options import AllowUnknown, Language, MovedModel, OtherModel, TreebankName
+from orthoray.cli.options import (
+    AllowUnknown,
+    Language,
+    MovedModel,
+    OtherModel,
+    Plugins,
+    TreebankName,
+)
 from orthoray.support.errors import InputError
 
 
@@ -25,9 +32,7 @@ def parse(
     objective: Annotated[
         str | None, Option(help="The objective to decode, if the probe has several trees.")
     ] = None,
-    plugin: Annotated[
-        list[str] | None, Option(help="A file or module that the probe's job ran as a plugin.")
-    ] = None,
+    plugin: Plugins = None,
     model: MovedModel = None,
     treebank: TreebankName = None,
     language: Language = None,

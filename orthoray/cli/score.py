@@ -12,6 +12,7 @@ from orthoray.cli.options import (
     MovedModel,
     OnDevice,
     OtherModel,
+    Plugins,
     ProbeFolder,
     TreebankName,
 )
@@ -52,9 +53,7 @@ def score(
     brackets: Annotated[
         Path | None, Option(help="A file or folder with the same sentences' constituency trees.")
     ] = None,
-    plugin: Annotated[
-        list[str] | None, Option(help="A file or module that the probe's job ran as a plugin.")
-    ] = None,
+    plugin: Plugins = None,
     device: OnDevice = "auto",
     language: Language = None,
     other_model: OtherModel = False,

@@ -35,8 +35,8 @@ class Context:
     """What the structure's `summarise` made of the training split."""
 
 
-Numbers = Callable[[Sentence, Context], ArrayLike]
-Labels = Callable[[Sentence, Context], Sequence[str | None]]
+NumberFunction = Callable[[Sentence, Context], ArrayLike]
+LabelFunction = Callable[[Sentence, Context], Sequence[str | None]]
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class Baseline:
 
     name: str
     """Its name in baselines.csv, in lower-case letters, digits and underscores."""
-    depths: Numbers | None = None
+    depths: NumberFunction | None = None
     """A function that gives one guess for each word."""
-    distances: Numbers | None = None
+    distances: NumberFunction | None = None
     """A function that gives a symmetric matrix of guesses."""
     _: KW_ONLY
     gives_brackets: bool = True
@@ -80,18 +80,18 @@ class Structure:
 
     name: str
     """Up to 20 lower-case letters and digits."""
-    depths: Numbers | None = None
+    depths: NumberFunction | None = None
     """A function that gives a number for each word, or NaN for no target."""
-    distances: Numbers | None = None
+    distances: NumberFunction | None = None
     """A function that gives a symmetric matrix, with 0 or NaN on its diagonal. NaN is no target."""
     control: bool = False
     """A control task measures memorisation, so it is also scored on the training split."""
     objection: Callable[[Sequence[Sentence]], str | None] = lambda _: None
     """A function that says why a split's sentences cannot serve the structure, or returns None."""
-    labels: Labels | None = None
+    labels: LabelFunction | None = None
     """A function that gives a string for each word, or None for no target."""
     _: KW_ONLY
-    heads: Numbers | None = None
+    heads: NumberFunction | None = None
     """A function that gives the index of each word's head, from 0. A root has -1, and a word with
     no single head has NaN. With heads, trees are scored with their direction too, and `labels` are
     taken for the labels of the edges."""
@@ -103,7 +103,7 @@ class Structure:
     of a tree over the words, and a spanning tree gives UUAS. With "brackets", a distance is the
     height of the lowest phrase that holds both words, and joining neighbours gives bracket F1.
     "auto" is "edges" if every sentence's distances are those of a tree, and otherwise None."""
-    recall_by: Labels | None = None
+    recall_by: LabelFunction | None = None
     """A function that gives the names by which a tree's recall is broken down: for each word, that
     of the edge to its head, or that of the lowest phrase that holds it and the next word."""
     baselines: Sequence[Baseline] = (WORD_ORDER,)
