@@ -125,10 +125,12 @@ def figures(accuracy: pd.DataFrame, overall: pd.DataFrame, subject: str) -> dict
     for number, erased in enumerate(conditions):
         points = rows[rows["erased"] == erased]
         heights = np.arange(len(groups)) + 0.18 * (number - (len(conditions) - 1) / 2)
-        style = style_of(number) | {"color": _COLOURS[erased], "linestyle": ""}
-        legend = in_legend(_LEGEND[erased]) if len(conditions) > 1 else {}
+        style = style_of(number)
+        style.update(color=_COLOURS[erased], linestyle="", clip_on=False)
+        if len(conditions) > 1:
+            style.update(in_legend(_LEGEND[erased]))
         panel.hlines(heights, points["ci_low"], points["ci_high"], color=_COLOURS[erased])
-        panel.plot(points["accuracy"], heights, clip_on=False, **style, **legend)
+        panel.plot(points["accuracy"], heights, **style)
     panel.axvline(50, color="black", linestyle="--", linewidth=1)
     panel.set_yticks(range(len(groups)), [str(name)[:50] for name in groups])
     panel.set(xlim=(0, 100), ylim=(len(groups) - 0.5, -0.5))
