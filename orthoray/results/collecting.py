@@ -174,7 +174,9 @@ def _failures(folder: OutputFolder, job: JobRecord, whole: set[str]) -> dict[str
 
 def _stopped(folder: OutputFolder, job: JobRecord, ended: set[str]) -> list[str]:
     searches = {search["name"] for search in job["searches"]}
-    others = (name for name in job["trials"] if name not in ended)
+    # The job wants these trained to the end, whatever a search makes of them.
+    listed = {name for search in job["searches"] for name in search["also_listed"]}
+    others = (name for name in job["trials"] if name not in ended and name not in listed)
     return [name for name in others if searches.intersection(folder.stops(name))]
 
 
