@@ -1,4 +1,4 @@
-"""An output folder's hidden files: its mark, its ledger of files, and the report's stamp."""
+"""Small files that hold no results, such as a folder's mark, ledger, stamp and progress."""
 
 from pathlib import Path
 
@@ -23,6 +23,9 @@ def _mark_from_format_1(mark: Document, _: Path) -> Document:
 MARK = DocumentKind([_mark_from_format_1])
 STAMP = DocumentKind()
 LEDGER = DocumentKind()
+PROGRESS = DocumentKind()
+MEASURED_CARD = DocumentKind()
+"""The rates that `orthoray doctor` has measured on a GPU. This file is in the cache."""
 
 
 def read_ledger(ledger_path: Path, stamp_path: Path) -> Document | None:
