@@ -63,7 +63,8 @@ def batch_gradients(
 ) -> Gradients:
     """Return the loss of one trial's batch, and its gradients in the packed words z and in d.
 
-    Only the small products within sentences meet padding: each sentence is a row of its own.
+    A readout that compares words gets each sentence as a padded row. For any other, a block's words
+    are a single row.
     """
     readout = settings.readouts[objective]
     sentences = sum(len(block.sentences) for block in batch)
@@ -74,13 +75,20 @@ def batch_gradients(
         gold = block.gold(objective)
         weights = block.split.weights[objective][block.split.on_device(block.sentences)] / sentences
         targets = RowTargets(gold, weights.view(-1, *[1] * (gold.ndim - 1)).expand_as(gold))
+        segments = block.real.long() - 1
+        needs_padding = readout.pairwise or not readout.local
+        if needs_padding:
+            rows = block.pad(words)
+        else:
+            rows = words[None]
+            targets = RowTargets(*(block.unpad(tensor.flatten())[None] for tensor in targets))
+            segments = torch.zeros_like(rows[..., 0], dtype=torch.long)
         targets = targets.viewed(lambda t: t[None, :, None] if readout.pairwise else t[None, None])
-        segments = block.real.long()[None] - 1
-        inputs = RowInputs(block.pad(words)[None], d[None, None], targets, segments, settings.p)
+        inputs = RowInputs(rows[None], d[None, None], targets, segments[None], settings.p)
         [found] = gradients(readout, inputs)
         loss += found.loss[0]
         dd += found.scales[0, 0]
-        dz.append(block.unpad(found.words[0]))
+        dz.append(block.unpad(found.words[0]) if needs_padding else found.words[0])
     return Gradients(loss, torch.cat(dz), dd)
 
 
