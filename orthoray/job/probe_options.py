@@ -201,8 +201,9 @@ class ProbeEntry(Options):
         | None
     ) = Field(
         default=None,
-        description="`dep_`, `lex_`, `pos_` or `rnd_` with `depth` or `distance`, and `dep_label`. "
-        "They train jointly; beside a preset, they replace its eight and are grouped its way.",
+        description="Structures with their readouts, such as `dep_distance`, `con_depth` or "
+        "`graph_label`. They train jointly. Beside a preset, they replace its eight objectives, "
+        "and are grouped in its way.",
     )
     kind: Annotated[Kind, named("kind", Kind)] = "orthogonal"
 

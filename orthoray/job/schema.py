@@ -43,9 +43,9 @@ class Job(Options, ModelKeys):
     )
     treebank: TreebankSource | None = Field(
         default=None,
-        description="A folder with `*train*`, `*dev*` and `*test*` .conllu files; "
-        "`{train: ..., dev: ..., test: ...}`; one file to split; or a release, as in "
-        "`UD_English-EWT@2.6`.",
+        description="A folder with `*train*`, `*dev*` and `*test*` files of CoNLL-U, brackets or "
+        "graphs; `{train: ..., dev: ..., test: ...}`; one file, which is then split; or a release "
+        "of Universal Dependencies, as in `UD_English-EWT@2.6`.",
     )
     treebanks: Treebanks | None = Field(
         default=None, description="Several treebanks, as a list or as `NAME: TREEBANK`."

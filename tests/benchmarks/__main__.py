@@ -37,7 +37,7 @@ PARTS = {
     "intervals": studies.intervals,
     "languages": studies.languages,
     "labels": studies.labels,
-    "formats": formats.reading,
+    "reading": formats.reading,
     "judge": judging.measure,
     "search": clusters.search,
     "allocation": clusters.allocation,
