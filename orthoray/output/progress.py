@@ -12,13 +12,12 @@ from typing import TypedDict, cast
 import psutil
 
 from orthoray.output.folder import OutputFolder
-from orthoray.storage.documents import DocumentKind
+from orthoray.storage.bookkeeping import PROGRESS
 from orthoray.support.errors import InputError, RunError
 from orthoray.support.files import digest
 from orthoray.support.ownership import by_name
 
 PROGRESS_FILE = ".progress.json"
-_DOCUMENT = DocumentKind()
 _SECONDS_BETWEEN_SAVES = 2
 _SECONDS_UNTIL_DEAD = 90
 """A driver that has saved nothing for so long is gone. NFS may lag by up to a minute."""
@@ -62,7 +61,7 @@ class Activity:
 
 def read_progress(folder: OutputFolder) -> Progress | None:
     """Return the progress of the latest run, or None if none has left a record. Writes nothing."""
-    stored = _DOCUMENT.read(folder.path / PROGRESS_FILE, _ProgressRecord.__annotations__)
+    stored = PROGRESS.read(folder.path / PROGRESS_FILE, _ProgressRecord.__annotations__)
     if stored is None:
         return None
     record = cast(_ProgressRecord, stored)
@@ -119,7 +118,7 @@ def recording_progress(folder: OutputFolder) -> Iterator[Activity]:
         )
         # Whatever keeps this file from being written, the driver meets it too, and deals with it.
         with suppress(OSError, InputError, RunError):
-            folder.guarded.write(folder.path / PROGRESS_FILE, _DOCUMENT.text(record), by_name)
+            folder.guarded.write(folder.path / PROGRESS_FILE, PROGRESS.text(record), by_name)
 
     def keep_saving() -> None:
         while not ended.wait(_SECONDS_BETWEEN_SAVES):

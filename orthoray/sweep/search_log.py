@@ -1,15 +1,17 @@
 """What the log says about a search."""
 
 from orthoray.plan.state import JobState
-from orthoray.plan.trials import Search, Trial
+from orthoray.plan.trials import Search
+
+_SYMBOLS = {"lambda_s": "λ_S", "lambda_o": "λ_O"}
 
 
 def search_text(search: Search) -> str:
     """Return the subject of a sentence: "The search over λ_S for dep_depth on layer 7"."""
-    lowest = search.candidates[0]
-    symbol, _ = _searched_value(search, lowest)
-    objectives = " + ".join(lowest.settings.objectives)
-    return f"The search over {symbol} for {objectives} on layer {lowest.layer}"
+    first = search.candidates[0]
+    symbols = " and ".join(_SYMBOLS[key] for key in _searched_values(search))
+    objectives = " + ".join(first.settings.objectives)
+    return f"The search over {symbols} for {objectives} on layer {first.layer}"
 
 
 def verdict(search: Search, state: JobState) -> str:
@@ -17,24 +19,32 @@ def verdict(search: Search, state: JobState) -> str:
     winner = state.winner(search)
     if winner is None:
         return f"{search_text(search)} has no winner, since none of its trials finished."
-    symbol, value = _searched_value(search, winner)
     stopped = sum(
         not state.is_done(trial) and state.history(search, trial) is not None
         for trial in search.candidates
     )
-    text = (
-        f"{search_text(search)} stopped {stopped} of its {len(search.candidates)} values early. "
-        f"The winner is {symbol} = {value:g} ({winner.name})."
-    )
-    if winner == search.candidates[0]:
-        text += " It lies at the lower end of the range, so a lower `min` may find a better one."
-    elif winner == search.candidates[-1]:
-        text += " It lies at the upper end of the range, so a higher `max` may find a better one."
-    return text
+    searched = _searched_values(search)
+    won = {key: getattr(winner.settings, key) for key in searched}
+    values = " and ".join(f"{_SYMBOLS[key]} = {value:g}" for key, value in won.items())
+    sentences = [
+        f"{search_text(search)} stopped {stopped} of its {len(search.candidates)} values early.",
+        f"The winner is {values} ({winner.name}).",
+    ]
+    for key, tried in searched.items():
+        if won[key] in (min(tried), max(tried)):
+            is_lowest = won[key] == min(tried)
+            end = "lower" if is_lowest else "upper"
+            fix = "lower `min`" if is_lowest else "raise `max`"
+            sentences.append(
+                f"Its {_SYMBOLS[key]} lies at the {end} end of the range; {fix} to see whether a "
+                "better one lies beyond it."
+            )
+    return " ".join(sentences)
 
 
-def _searched_value(search: Search, candidate: Trial) -> tuple[str, float]:
-    """Return the symbol of the λ that the search varies, and the candidate's value of it."""
-    if search.candidates[0].settings.lambda_s != search.candidates[-1].settings.lambda_s:
-        return "λ_S", candidate.settings.lambda_s
-    return "λ_O", candidate.settings.lambda_o
+def _searched_values(search: Search) -> dict[str, set[float]]:
+    """Return the values of each λ that the search varies, by the λ's key."""
+    values = {
+        key: {getattr(trial.settings, key) for trial in search.candidates} for key in _SYMBOLS
+    }
+    return {key: tried for key, tried in values.items() if len(tried) > 1}

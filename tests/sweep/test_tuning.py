@@ -97,4 +97,4 @@ def test_two_searches_over_the_same_values_both_end(
     assert [bool(search["winner"]) for search in results.job["searches"]] == [True, True]
     assert (len(results.stopped), results.pending) == (2, 0)
     assert open_job(reference[1], tmp_path, overrides).remaining() == []
-    assert capsys.readouterr().err.count("It lies at the lower end of the range") == 2
+    assert capsys.readouterr().err.count("λ_S lies at the lower end of the range") == 2
