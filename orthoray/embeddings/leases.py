@@ -1,7 +1,8 @@
 """Sharing the cache between runs that use, fill or prune it at the same time."""
 
+import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from filelock import ReadWriteLock, SoftReadWriteLock, Timeout
@@ -48,7 +49,8 @@ def _lease(key: str) -> ReadWriteLock | SoftReadWriteLock:
     guarded_cache().check(path, by_name)
     if _has_locks():
         if not path.exists():
-            path.touch()  # filelock would make it private, and a group may share a cache.
+            # filelock would make the file private, and a group may share a cache.
+            os.close(os.open(path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o666))
         return ReadWriteLock(path, is_singleton=False)
     return SoftReadWriteLock(
         path,
@@ -67,7 +69,9 @@ def _has_locks() -> bool:
 
 
 @contextmanager
-def extraction_lock(models: Iterable[ExtractingSource]) -> Iterator[None]:
+def extraction_lock(
+    models: Iterable[ExtractingSource], before_waiting: Callable[[], object] = lambda: None
+) -> Iterator[None]:
     """Hold the lock on extracting with the network that these models share.
 
     One run at a time extracts with a network, so that no shard is made twice.
@@ -78,6 +82,7 @@ def extraction_lock(models: Iterable[ExtractingSource]) -> Iterator[None]:
         try:
             held.enter_context(lock.acquire(timeout=0))
         except Timeout:
+            before_waiting()
             say(f"Waiting for another run that is extracting with {first.label}.")
             held.enter_context(lock)
         for model in (first, *others):

@@ -37,7 +37,8 @@ def fill_cache(costs: CostEstimate, pool: Pool, recorder: Recorder) -> None:
         model = max(models, key=lambda model: model.gpus)
         _check_ready(list(models))
         pool.check_fits(model)
-        with extraction_lock(models):
+        # The run that holds the lock may need the very cards that were just tried.
+        with extraction_lock(models, before_waiting=pool.release_gpus):
             # Another run may have done some of the work while this one waited.
             shards = [shard for shard in costs.missing_shards() if shard.model in models]
             if shards:
