@@ -14,7 +14,7 @@ from orthoray.corpus.sentence import Sentence
 from orthoray.embeddings.language_model import LanguageModel
 from orthoray.embeddings.open_erasure import changing_words
 from orthoray.embeddings.questions import plain_row
-from orthoray.evaluation.erasure import ErasureMethod, LayerMoments, probe_subspace
+from orthoray.evaluation.erasure import Basis, ErasureMethod, LayerMoments, probe_subspace
 from orthoray.plan.execution import Device
 from orthoray.probes.probe import Probe
 from orthoray.support.errors import InputError
@@ -59,18 +59,27 @@ def erased(
     source, _ = model_of(probe, ModelChoice(model, treebank, language, other_model), sentences)
     check_known_words(source, sentences, "text", allow_unknown)
     network = LanguageModel(source, device_named(device), probe.origin.get("layer", 0))
-    with changing_words(network, text_moments(network, sentences).eraser(basis, method)):
+    moments = text_moments(network, sentences, basis, method)
+    with changing_words(network, moments.eraser(basis, method)):
         yield network.network
 
 
 @tensor_float_32(False)
-def text_moments(network: LanguageModel, sentences: Sequence[Sentence]) -> LayerMoments:
+def text_moments(
+    network: LanguageModel, sentences: Sequence[Sentence], basis: Basis, method: ErasureMethod
+) -> LayerMoments:
     """Return the moments of the layer on the sentences that fit the model."""
     source = network.source
     aligned = source.aligner.align(sentences)
     rows = [
         plain_row(pieces, 0) for pieces in aligned if len(pieces.ids) <= source.shape.max_pieces
     ]
+    pieces = sum(sum(row.erasable) for row in rows)
+    if method == "regression" and pieces <= basis.shape[1]:
+        raise InputError(
+            f"text: has {pieces} pieces, which the probe's {basis.shape[1]} dimensions would "
+            "predict exactly, whatever they hold; give more text, or check the file's name"
+        )
     return measure_layer(network, rows, "text")
 
 

@@ -150,7 +150,7 @@ def judge(
         if measured_text is None:
             moments = _pair_moments(network, rows, survey.sample, len(basis), inputs.name)
         else:
-            moments = text_moments(network, measured_text)
+            moments = text_moments(network, measured_text, basis, method)
         erasers = moments.erasers(basis, method)
 
     scores = PairScores(erasers)

@@ -158,6 +158,8 @@ def test_the_erased_model_follows_padding_and_a_cache(tmp_path):
         options = {"max_new_tokens": 4, "do_sample": False, "eos_token_id": None}
         with_cache, without = (model.generate(ids, use_cache=c, **options) for c in (True, False))
         assert torch.equal(with_cache, without)
+    with pytest.raises(orthoray.InputError, match="give more text"):
+        orthoray.erased(probe_of(tmp_path, BASIS), "a b c").__enter__()
 
 
 def test_a_refit_finds_nothing_where_the_structure_was_erased(tmp_path, cli):
