@@ -12,7 +12,7 @@ from orthoray.readouts.targets import TargetKind
 from orthoray.structures import dependency
 from orthoray.structures.cache import Gold
 from orthoray.structures.registry import BUILT_IN
-from orthoray.structures.structure import Structure, TreeKind
+from orthoray.structures.structure import Structure, TreeKind, positions
 from orthoray.structures.trees import are_tree_distances
 from orthoray.support.array_digest import digest_arrays
 from orthoray.support.arrays import Indices
@@ -71,13 +71,16 @@ class TreebankTrees:
         purpose = f"the {structure.name}_ objectives"
         heads = None
         names = None
+        in_text = None
         if structure.heads is not None:
             packed = self._pack(structure.heads, "heads", structure, split, purpose)
             heads = np.nan_to_num(packed, nan=-1).astype(np.int64)
         if structure.recall_by is not None and split == "test":
             packed = self._pack(structure.recall_by, "labels", structure, split, purpose)
             names = np.array([name or "_" for name in packed])
-        return GoldTrees(kind, heads, names)
+        if heads is not None and split == "test":
+            in_text = self._pack(positions, "depths", structure, split, purpose).astype(np.int64)
+        return GoldTrees(kind, heads, names, in_text)
 
     def determinants(self, structures: Iterable[Structure]) -> list[object]:
         """Return what these structures' tree scores depend on, beside their gold targets.

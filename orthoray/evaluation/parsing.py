@@ -180,7 +180,11 @@ def _tally_edges(
     ends = gold.cpu().numpy()
     rows, here = np.nonzero(ends >= 0)
     there = ends[rows, here]
-    kinds = {"edge_length": band_of(abs(here - there), _EDGE_LENGTHS)}
+    lengths = abs(here - there)
+    if trees.positions is not None:
+        in_text = trees.positions[block.words]
+        lengths = abs(in_text[rows, here] - in_text[rows, there]).clip(min=1)
+    kinds = {"edge_length": band_of(lengths, _EDGE_LENGTHS)}
     if trees.names is not None:
         is_downward = trees.heads[block.words[rows, there]] == here
         relations = trees.names[block.words[rows, np.where(is_downward, there, here)]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +20,15 @@ class GoldTrees(NamedTuple):
     names: NDArray[np.str_] | None = None
     """What recall is broken down by: each word's relation, or the label of the lowest phrase that
     holds the word and the next one."""
+    positions: Indices | None = None
+    """Each word's position in its text, for edges' lengths. By default that is its index."""
 
     def of_words(self, words: slice | Indices) -> "GoldTrees":
         return GoldTrees(
             self.kind,
             None if self.heads is None else self.heads[words],
             None if self.names is None else self.names[words],
+            None if self.positions is None else self.positions[words],
         )
 
     def copied(self) -> "GoldTrees":
@@ -35,10 +38,9 @@ class GoldTrees(NamedTuple):
 
 def joined_trees(parts: Sequence[GoldTrees]) -> GoldTrees:
     """Return the trees of several treebanks, one after another."""
-    heads = [part.heads for part in parts if part.heads is not None]
-    names = [part.names for part in parts if part.names is not None]
-    return GoldTrees(
-        parts[0].kind,
-        np.concatenate(heads) if len(heads) == len(parts) else None,
-        np.concatenate(names) if len(names) == len(parts) else None,
-    )
+
+    def joined(field: str) -> NDArray[Any] | None:
+        arrays = [getattr(part, field) for part in parts]
+        return None if any(array is None for array in arrays) else np.concatenate(arrays)
+
+    return GoldTrees(parts[0].kind, joined("heads"), joined("names"), joined("positions"))

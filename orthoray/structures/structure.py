@@ -107,8 +107,8 @@ class Structure:
     """A function that gives the names by which a tree's recall is broken down: for each word, that
     of the edge to its head, or that of the lowest phrase that holds it and the next word."""
     baselines: Sequence[Baseline] = (WORD_ORDER,)
-    """The guesses that depths and distances are compared with. Each score is shown beside that of
-    the first baseline that has it. Labels are compared with each form's commonest label."""
+    """The guesses that depths and distances are compared with. Labels are compared with each
+    form's commonest label."""
     summarise: Callable[[Sequence[Sentence]], Any] | None = None
     """A function of the training sentences, whose result the other functions get as
     `Context.summary`. A probe stores it, so it must be something that JSON can hold."""

@@ -87,6 +87,7 @@ def test_word_order_is_that_of_the_text_and_only_trees_count_in_attachment_score
     for metric, counts in (("uuas", [3, 3, 0, 0]), ("uas", [4, 0, 0, 0])):
         row = scores.measures.index(("graph_distance", metric))
         assert scores.sums[row].tolist() == scores.counts[row].tolist() == counts
+    assert {tally.gold for tally in scores.tallies if tally.by == "edge_length"} == {"1"}
     assert gold("pos_depth", graphs[0]).tolist() == order
 
 
