@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orthoray.embeddings.source import WEIGHTS_SHARE
-from orthoray.storage.documents import DocumentKind
+from orthoray.storage.bookkeeping import MEASURED_CARD
 from orthoray.support.files import cache_root
 from orthoray.support.ownership import guarded_cache
-
-_MEASURED_CARD = DocumentKind()
 
 
 class Card(NamedTuple):
@@ -42,12 +40,12 @@ def _path() -> Path:
 
 
 def save_card(card: Card) -> None:
-    text = _MEASURED_CARD.text({"card": card._asdict()})
+    text = MEASURED_CARD.text({"card": card._asdict()})
     guarded_cache().write(_path(), text, lambda _: _measured_card() is not None)
 
 
 def _measured_card() -> Card | None:
-    stored = _MEASURED_CARD.read(_path(), {"card": Card})
+    stored = MEASURED_CARD.read(_path(), {"card": Card})
     return Card(**stored["card"]) if stored else None
 
 
