@@ -19,6 +19,8 @@ def asks_for_a_format(source):
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Constant) and node.value in ("format", b"format"):
             found.add("the key 'format'")
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "DocumentKind":
+            found.add("a new DocumentKind")
         name = getattr(node, "id", None) or getattr(node, "attr", None)
         name = node.name if isinstance(node, ast.alias) else name
         if name and re.search(
@@ -40,6 +42,7 @@ def test_nothing_outside_storage_asks_for_a_format():
         "if card['format'] == 1: pass",
         "old = record.get('format', 1)",
         "from orthoray.storage.sentence_tables import _FORMAT",
+        "CARD = DocumentKind([upgrade])",
         "newest = len(JOB_RECORD.upgrades) + 1",
     ],
 )
