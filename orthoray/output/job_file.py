@@ -35,7 +35,8 @@ class KeptFiles:
         if original.is_relative_to(self.path):
             return original
         content = original.read_bytes()
-        wanted = self.path / f"{original.stem}-{file_digest(original)[:8]}.py"
+        mark = f"-{file_digest(original)[:8]}"  # Another folder's copy has it already.
+        wanted = self.path / f"{original.stem.removesuffix(mark)}{mark}.py"
         # A user may have edited an earlier copy, to run the job with that.
         for copy in sorted(self.path.glob(f"{glob.escape(wanted.stem)}*.py")):
             if self._guarded.owns(copy, lambda path: has_content(path, content)):

@@ -37,7 +37,7 @@ def job_status(folder: OutputFolder) -> JobStatus:
     failed = {}
     stopped = []
     for name in job["trials"]:
-        if folder.stored_scores(name) is not None:
+        if folder.scores(name) is not None:
             done.append(name)
         elif name in running:
             continue

@@ -91,6 +91,7 @@ def test_a_plugin_is_copied_once_moves_with_the_folder_and_keeps_a_users_edit(tm
     assert written(file, tmp_path / "out").read_text() == text
     moved = (tmp_path / "out").rename(tmp_path / "moved")
     assert written(load_job(moved / "job.yaml"), moved).read_text() == text
+    assert written(load_job(moved / "job.yaml"), tmp_path / "third").read_text() == text
 
     [copy] = moved.glob("mine-*.py")
     copy.write_text("edited = 1\n")
