@@ -46,7 +46,7 @@ class Progress:
     seconds_used: float
     """The time of all runs into this folder together."""
     seconds_left: float | None
-    """The time that the remaining trials take at the run's pace. None until a trial has ended."""
+    """The time that the remaining trials take at the run's pace. It is None at first."""
 
 
 @dataclass

@@ -51,6 +51,16 @@ class Advance:
             say(f"{self._label}: {status}")
             self._last_line = time.monotonic()
 
+    def partly(self, cost: float) -> None:
+        """Count some of an item's cost before the item has ended."""
+        self._cost_done += cost
+        self._display.update(self._task, completed=self._cost_done)
+
+    def spare(self, cost: float) -> None:
+        """Take off a cost that will never be spent, so that it does not pass for speed."""
+        self._cost -= cost
+        self._display.update(self._task, total=self._cost)
+
     def seconds_left(self) -> float:
         """Return the time that the remaining cost takes at the pace so far."""
         seconds_a_unit = (time.monotonic() - self._started) / max(self._cost_done, 1e-9)

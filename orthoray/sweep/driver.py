@@ -12,11 +12,12 @@ from orthoray.plan.stacking import side_by_side, stacks
 from orthoray.plan.state import LayerWork
 from orthoray.plan.timing import trial_flops
 from orthoray.plan.trials import Search, Stack, Trial
-from orthoray.support.progress import Advance, bar, say
+from orthoray.support.progress import bar, say
 from orthoray.sweep.extraction import fill_cache, first_model
 from orthoray.sweep.follow_ups import FollowUps
 from orthoray.sweep.layers import Layer, LayerWindow
 from orthoray.sweep.naming import TaskNames
+from orthoray.sweep.pace import Pace
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder
 from orthoray.sweep.search_log import verdict
@@ -64,7 +65,8 @@ class Driver:
             self._fill_cache()
         self._activity.phase = "training probes"
         with bar("Training probes", len(costs.trials), _flops(costs.trials)) as advance:
-            self._recorder.on_settled = partial(self._count, advance)
+            self._pace = Pace(advance, self._activity)
+            self._recorder.on_settled = self._pace.settle
             for work in costs.work:
                 self._run_layer(self._window.take(), work)
             self._pool.drain()
@@ -72,10 +74,6 @@ class Driver:
 
     def _fill_cache(self) -> None:
         fill_cache(self._costs, self._pool, self._recorder)
-
-    def _count(self, advance: Advance, trial: Trial) -> None:
-        advance(trial_flops(trial))
-        self._activity.expected_end = time.monotonic() + advance.seconds_left()
 
     def _run_layer(self, layer: Layer, work: LayerWork) -> None:
         """Submit all of a layer's work. The handlers of its calls keep the layer alive."""
@@ -107,7 +105,7 @@ class Driver:
         self._pool.release_gpus()
         for search in searches:
             if self._state.open_candidates(search):
-                run_search(search, self._state, layer, self._pool, self._recorder)
+                run_search(search, self._state, layer, self._pool, self._recorder, self._pace)
             say(verdict(search, self._state))
             self._recorder.retry_on_full_disk(self._save_job)
         later = dict.fromkeys(chain.from_iterable(map(self._state.confirmations, searches)))

@@ -26,6 +26,7 @@ from orthoray.sweep.assignments import WAIT, Assignments
 from orthoray.sweep.cluster.connection import RETRIES
 from orthoray.sweep.halving import Halving, History, rungs_for
 from orthoray.sweep.layers import Layer
+from orthoray.sweep.pace import Pace
 from orthoray.sweep.pool import Pool
 from orthoray.sweep.recorder import Recorder
 from orthoray.sweep.registry import publish, registry
@@ -35,7 +36,7 @@ from orthoray.sweep.stacks import Failed, Finished, Running
 
 
 def run_search(
-    search: Search, state: JobState, layer: Layer, pool: Pool, recorder: Recorder
+    search: Search, state: JobState, layer: Layer, pool: Pool, recorder: Recorder, pace: Pace
 ) -> None:
     """Train a search's open candidates until each has finished, failed or been stopped."""
     halving = _halving(search, state)
@@ -52,7 +53,7 @@ def run_search(
         publish(name, "layer", layer.arguments(search.candidates[0].settings))
         for worker in range(workers):
             publish(name, worker, WAIT)
-        director = _Director(search, halving, assignments, recorder, pool, name)
+        director = _Director(search, halving, assignments, recorder, pool, pace, name)
         goal = goal_metric(search.rule)
         configs = [
             WorkerConfig(worker, name, pool.setup, goal, settings) for worker in range(workers)
@@ -62,12 +63,16 @@ def run_search(
         recorder.record(search.candidates[number], Failed("the search's workers kept dying"))
 
 
-def _halving(search: Search, state: JobState) -> Halving:
-    """Return the search's state, with what earlier runs have settled."""
+def _epochs(search: Search) -> int:
+    """Return how many epochs a candidate takes. Under the `paper` solver this is only typical."""
     lowest = search.candidates[0]
     is_fast = lowest.settings.solver == "fast"
-    epochs = training_shape(lowest).recipe.epochs if is_fast else PAPER_EPOCHS
-    rungs = rungs_for(len(search.candidates), epochs)
+    return training_shape(lowest).recipe.epochs if is_fast else PAPER_EPOCHS
+
+
+def _halving(search: Search, state: JobState) -> Halving:
+    """Return the search's state, with what earlier runs have settled."""
+    rungs = rungs_for(len(search.candidates), _epochs(search))
     if not rungs:
         say(f"{search_text(search)} has too few values to stop any early.")
     open_candidates = []
@@ -92,6 +97,7 @@ class _Director(tune.Callback):
         assignments: Assignments,
         recorder: Recorder,
         pool: Pool,
+        pace: Pace,
         registry_name: str,
     ) -> None:
         self._search = search
@@ -99,6 +105,7 @@ class _Director(tune.Callback):
         self._assignments = assignments
         self._recorder = recorder
         self._pool = pool
+        self._pace = pace
         self._registry = registry_name
         self.error: Exception | None = None
 
@@ -150,6 +157,8 @@ class _Director(tune.Callback):
     def _take(self, number: int, event: Running | Finished | Failed) -> None:
         if isinstance(event, Running):
             self._halving.report(number, event.history)
+            share = len(event.history) / _epochs(self._search)
+            self._pace.reach(self._search.candidates[number], share)
             return
         if isinstance(event, Finished):
             history = [CandidateScore(*score) for score in event.scores["standings"]]
@@ -162,6 +171,7 @@ class _Director(tune.Callback):
         for number, history in sorted(self._halving.decide().items()):
             stop = UnfinishedRecord(status="stopped", search=self._search.name)
             stop["standings"] = list(history)
+            self._pace.stop(self._search.candidates[number])
             self._recorder.record_unfinished(self._search.candidates[number], stop)
 
     def __getstate__(self) -> dict[str, Any]:
