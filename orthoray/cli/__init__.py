@@ -14,6 +14,7 @@ from orthoray.cli import (
     doctor,
     erase,
     fetch,
+    find,
     judge,
     parse,
     report,
@@ -37,6 +38,7 @@ _JOB_COMMANDS = (
     check.check,
     fetch.fetch,
     status.status,
+    find.find,
     report.report,
     report.ui,
 )
