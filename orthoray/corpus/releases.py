@@ -26,12 +26,6 @@ _KNOWN = {
 }
 
 
-def fetch_treebank(source: object) -> None:
-    """Download a job's treebank if it is the name of a release. Any other is on this machine."""
-    if isinstance(source, str) and RELEASE.fullmatch(source):
-        download_release(source)
-
-
 def download_release(name: str) -> list[Path]:
     """Return the release's .conllu files. Once they are in the cache, this needs no network.
 

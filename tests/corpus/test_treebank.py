@@ -169,7 +169,7 @@ def test_a_fetched_release_needs_no_server_and_a_silent_one_is_given_up(tmp_path
     monkeypatch.setattr(SimpleHTTPRequestHandler, "send_head", noting_the_token)
     with serving(served) as (address, _):
         point_at(address)
-        releases.fetch_treebank("UD_Made-Up@2.9")
+        releases.download_release("UD_Made-Up@2.9")
     assert tokens == ["Bearer made-up-token"] * 4
     assert not any(b"made-up-token" in p.read_bytes() for p in tmp_path.glob("cache/*/*/*.json"))
 
