@@ -97,9 +97,13 @@ class PackedRows:
             # A pair of words from two sentences has no weight, but must not point past the end.
             self._of_pairs = torch.cat([*gold, gold[0].new_zeros(int(split.lengths.max()))])
         if edge_labels:
-            heads = split.trees[Objective.named(edge_labels).structure].heads
-            assert heads is not None
-            self._heads = split.on_device(_head_slots(heads[slots.words], slots))
+            structure = Objective.named(edge_labels).structure
+            trees = split.trees.get(structure)
+            if trees is None or trees.heads is None:
+                raise ValueError(
+                    f"{structure} is no tree here, so its edges have no labels to read"
+                )
+            self._heads = split.on_device(_head_slots(trees.heads[slots.words], slots))
 
     def _pack(
         self, split: Split, recipe: Recipe, rotations: Sequence[int]

@@ -114,8 +114,10 @@ class _Walk:
         closure = tuple(map(_content, function.__closure__ or ()))
         module = function.__globals__.get("__name__")
         if self._is_library(module, code.co_filename):
-            # A library's decorator holds the plugin's function in its closure.
-            wrapped = tuple(item for item in closure if isinstance(item, FunctionType))
+            # A function that a library has made holds what the plugin gave it in its closure.
+            wrapped = tuple(
+                item for item in closure if isinstance(item, (FunctionType, *_LITERALS))
+            )
             return [function.__module__, function.__qualname__, self._describe(wrapped)]
         self.modules.add(str(module))
         steps = [step for inner in _nested(code) for step in dis.get_instructions(inner)]
