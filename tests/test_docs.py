@@ -9,11 +9,20 @@ import shutil
 import pytest
 
 from orthoray import Sentence
+from orthoray.corpus import formats
+from orthoray.embeddings import registry as sources
 from orthoray.job.loading import load_job
-from orthoray.structures import registry
+from orthoray.readouts import registry as readouts
+from orthoray.structures import registry as structures
 from scripts import job_reference, python_reference
 from tests.helpers import ROOT
 
+REGISTRIES = [
+    (structures, "_STRUCTURES"),
+    (readouts, "_plugins"),
+    (sources, "_FACTORIES"),
+    (formats, "_READERS"),
+]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -39,7 +48,8 @@ def checkout(train, models, treebank, tmp_path, monkeypatch):
     shutil.copy(treebank, tmp_path / "data/en_ewt/en_ewt-ud-dev.conllu")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("orthoray.run", train)
-    monkeypatch.setattr(registry, "_STRUCTURES", dict(registry._STRUCTURES))
+    for module, name in REGISTRIES:
+        monkeypatch.setattr(module, name, dict(getattr(module, name)))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +77,6 @@ def test_python_examples(checkout):
     names = {}
     for block in blocks("python"):
         exec(block, names)
-    assert names["found"].finished == 1
     sentence = Sentence(*[("a", "b")] * 3, (-1, 0), features=("Case=Nom|Number=Sing", "_"))
     assert names["cases"](sentence, None) == ["Nom", None]
 

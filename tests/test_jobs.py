@@ -4,10 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from orthoray.corpus.formats import read_sentences
 from orthoray.corpus.grammar import generate_conllu
 from tests.helpers import ROOT, save_only
 
 SHOWS = {
+    "behaviour": ["tables/best_layers.csv"],
+    "constituency": ["tables/parsing.tex", "tables/by_phrase_label.csv"],
     "control": ["tables/best_layers.tex"],
     "decoders": ["tables/best_layers.csv"],
     "labels": ["tables/labels_1.csv", "tables/confusions_1.tex", "figures/similarity_1.png"],
@@ -21,6 +24,7 @@ SHOWS = {
     "paper": ["tables/sparsity.tex", "tables/parsing.tex", "figures/scaling_weights.png"],
     "parsing": ["tables/parsing.tex", "figures/tree_1.svg"],
     "quick": ["tables/dimensions.csv"],
+    "reviewer": ["tables/learning_curves.csv", "tables/searches.tex"],
     "search": ["tables/searches.tex"],
     "solvers": ["tables/best_layers.csv"],
     "sparsity": ["tables/sparsity.csv", "figures/sparsity.png"],
@@ -29,6 +33,7 @@ SHOWS = {
 FEWER_LAMBDAS = {
     "orthogonality": ["probes.0.lambda_o=0.5"],
     "paper": ["probes.7.lambda_s=0.05"],
+    "reviewer": ["probes.6.lambda_s.trials=2"],
     "search": ["probes.0.lambda_s.trials=2"],
     "sparsity": ["lambda_s=[0, 0.05]"],
 }
@@ -39,6 +44,14 @@ LEXICAL = ("layers", "overlap", "paper", "parsing", "sparsity", "table1")
 def out(tmp_path_factory):
     """One folder for all, so that a trial that two jobs share runs once."""
     return tmp_path_factory.mktemp("jobs")
+
+
+def made_up_brackets(treebank, folder):
+    """Every word has depth 2 in these trees, so they cannot serve con_depth."""
+    forms = (sentence.forms for sentence in read_sentences(treebank))
+    trees = (f"(S (NP {' '.join(words[:2])}) (VP {' '.join(words[2:])}))" for words in forms)
+    (folder / "trees.ptb").write_text("\n".join(trees))
+    return folder / "trees.ptb"
 
 
 @pytest.mark.usefixtures("no_mlflow")
@@ -57,6 +70,11 @@ def test_job(name, cluster, cli, models, treebank, out, request, monkeypatch):
     if name == "multilingual":
         (out / "other.conllu").write_text(generate_conllu(30, seed=1))
         arguments += [f"treebanks=[{treebank}, {out}/other.conllu]", "probes.3.adapt=5"]
+    if name == "constituency":
+        arguments += [f"brackets={made_up_brackets(treebank, out)}"]
+        arguments += ["probes.0.objectives=[dep_distance, con_distance, con_label]"]
+    if name == "reviewer":
+        arguments += ["probes.0.layers=[0,2]", *(f"probes.{n}.sentences=[10,all]" for n in (1, 2))]
     assert cli(*arguments, "--dry-run")[0] == 0
     arguments += FEWER_LAMBDAS.get(name, [])
     status, printed, error = cli(*arguments)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from orthoray.embeddings.source import ModelShape
 from orthoray.job import presets
+from orthoray.job.edge_labels import check_edge_labels
 from orthoray.job.fields import MAX_TRIALS
 from orthoray.job.loading import JobFile
 from orthoray.job.probe_options import Options, ProbeEntry, SearchRange
@@ -128,7 +129,8 @@ def _add(
     for norm, lambdas, (groups, reach), sample_size in product(
         options.norm, _lambdas(options), reaches.items(), sample_sizes
     ):
-        all_settings = (Settings.model_validate({**shared, "norm": norm, **at}) for at in lambdas)
+        all_settings = [Settings.model_validate({**shared, "norm": norm, **at}) for at in lambdas]
+        check_edge_labels(all_settings[0])
         first_seed = tuple(
             Request(settings, model, layer, options.weights, groups, sample_size)
             for settings in all_settings

@@ -58,6 +58,7 @@ def test_what_means_nothing_is_refused_with_the_reason(plan, entry, message):
     [
         ("objectives: dep_label, solver: paper", "has no labels"),
         ("objectives: dep_depth, kind: polar", "takes dep_distance alone"),
+        ("objectives: pos_distance, kind: polar", "labels of a tree's edges"),
         ("objectives: dep_label, norm: l1", "a label has no norm"),
     ],
 )
