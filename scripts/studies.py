@@ -19,6 +19,7 @@ from orthoray.report.rendering.numbers import interval_text
 from orthoray.report.sections.languages import language_findings
 from orthoray.results.analysis import Analysis
 from orthoray.results.similarity import similarities
+from scripts import structure_pages
 from scripts.markdown import bullets, markdown, table_text
 from scripts.places import fill
 from scripts.probe_figure import draw_probe
@@ -91,6 +92,7 @@ _BLOCKS = {
     "similarity": _Block("labels", _similarity),
     "tutorial_table": _Block("tutorial", partial(table_text, name="comparison")),
     "tutorial_findings": _Block("tutorial", _findings),
+    **{name: _Block(*block) for name, block in structure_pages.BLOCKS.items()},
 }
 
 
