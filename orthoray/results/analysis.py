@@ -131,19 +131,23 @@ class Analysis:
         wanted = rows["objective"].isin(on_train).map({True: "train", False: usual_split})
         return rows[(rows["split"] == wanted) | (rows["split"] == "")]
 
-    def at_best_layer(self, rows: pd.DataFrame, metric: str | None = None) -> pd.DataFrame:
+    def at_best_layer(
+        self, rows: pd.DataFrame, metric: str | None = None, among: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
         """Return the reported rows at the layer where `metric`, or the main one, is highest on dev.
 
         The layer is never picked on test, nor on an unseen treebank. The new column `dev` has the
-        score by which it was picked, and `layers` counts the layers to pick from.
+        score by which it was picked, and `layers` counts the layers to pick from. Those are the
+        layers in `among`, which is a part of `summary`, or else all.
         """
-        scores = self._dev_scores(metric).sort_values("dev", ascending=False, kind="stable")
+        scores = self._dev_scores(self.summary if among is None else among, metric)
+        scores = scores.sort_values("dev", ascending=False, kind="stable")
         scores["layers"] = scores.groupby(_ONE_PROBE)["layer"].transform("size")
         return self.reported(rows.merge(scores.drop_duplicates(_ONE_PROBE)))
 
-    def _dev_scores(self, metric: str | None) -> pd.DataFrame:
+    def _dev_scores(self, rows: pd.DataFrame, metric: str | None) -> pd.DataFrame:
         """Return each probe's score by layer, averaged over the treebanks it was trained on."""
-        rows = self.summary[self.summary["metric"] == metric if metric else self.summary["main"]]
+        rows = rows[rows["metric"] == metric if metric else rows["main"]]
         rows = self.reported(rows[~rows["unseen"]], "dev")
         by_layer = rows.groupby([*_ONE_PROBE, "layer"], sort=False)
         return by_layer["mean"].mean().reset_index(name="dev")

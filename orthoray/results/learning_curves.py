@@ -19,12 +19,26 @@ def learning_curves(analysis: Analysis) -> pd.DataFrame:
 
     The new column `size` counts the scored treebank's training sentences, also if all were used.
     """
-    rows = analysis.untried(analysis.best)
+    rows = analysis.untried(analysis.summary)
     rows = rows[rows["tested"] & ~rows["unseen"]]
     sampled = rows.loc[rows["train_sentences"] > 0, _CURVE].drop_duplicates()
-    rows = rows.merge(sampled)
+    rows = _at_common_layers(rows.merge(sampled))
+    rows = analysis.in_objective_order(analysis.at_best_layer(rows, among=rows))
     sizes = [_size(analysis, row) for row in rows.to_dict("records")]
     return rows.assign(size=pd.Series(sizes, rows.index, int))
+
+
+def _at_common_layers(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return each curve's rows at the layers that all of its sizes have, if there are any.
+
+    Otherwise a size that was probed at more layers would gain or lose by that alone.
+    """
+    curve = [*_CURVE, "weights", "objective"]
+    sizes = rows.groupby(curve)["train_sentences"].transform("nunique")
+    sizes_at_layer = rows.groupby([*curve, "layer"])["train_sentences"].transform("nunique")
+    rows = rows.assign(is_common=sizes_at_layer == sizes)
+    has_common = rows.groupby(curve)["is_common"].transform("any").astype(bool)
+    return rows[rows["is_common"] | ~has_common].drop(columns="is_common")
 
 
 def _size(analysis: Analysis, row: Row) -> int:

@@ -40,6 +40,13 @@ def test_the_report_says_how_many_sentences_the_twin_needs(tmp_path):
     assert lines["base"] == lines["base, random weights"] == [30, 300, 1000]
 
 
+def test_a_curve_keeps_to_the_layers_that_all_of_its_sizes_have(tmp_path):
+    trials = [{"layer": 1, "train_sentences": 30, "skill": 0.4}, {"layer": 1, "skill": 0.6}]
+    tables = tables_of(forge(tmp_path, [*trials, {"layer": 2, "skill": 0.8}]))
+    assert set(tables["learning_curves"].data["layer"].dropna()) == {1}
+    assert set(tables["best_layers"].data["layer"].dropna()) == {2}
+
+
 def test_a_twin_may_never_match_the_model_or_be_absent(tmp_path):
     finding = curve_finding(learning_curve(tmp_path / "a", [0.6, 0.7, 0.8], [0.2, 0.3, 0.4]))
     assert "never matches the model's score on 30 sentences, with up to all 1,000" in finding

@@ -10,7 +10,6 @@ from orthoray.report.rendering.table import Table, solver_sentence
 from orthoray.report.sections.score_cells import baseline_cells, in_column_order, score_cells
 from orthoray.report.sections.score_panels import curves, panels_left_out
 from orthoray.report.sections.wording import (
-    AT_BEST_LAYER,
     counted,
     listed,
     paragraph,
@@ -24,6 +23,7 @@ from orthoray.results.learning_curves import CurveWithTwin, curves_with_twins, l
 from orthoray.results.metrics import digits_of
 
 _MOST_FINDINGS = 12
+_AT_BEST_LAYER = "Each point is at its best layer on dev, among those that its whole curve has."
 _SAMPLES = "Each seed draws its samples so that a smaller one lies within every larger one."
 
 
@@ -50,7 +50,7 @@ def learning_curve_table(analysis: Analysis) -> Iterator[Table]:
         "The columns are the numbers of training sentences. Every probe is scored on the whole "
         "split, whatever it was trained on.",
         _SAMPLES,
-        AT_BEST_LAYER,
+        _AT_BEST_LAYER,
         scope(analysis, rows),
     )
     yield Table("learning_curves", "Scores by training sentences", description, cells)
@@ -70,7 +70,7 @@ def learning_curve_figure(analysis: Analysis) -> Iterator[Plot]:
     caption = paragraph(
         "A structure that the model has learnt can be read with few sentences, whereas a probe on "
         "random weights has to learn it itself.",
-        AT_BEST_LAYER,
+        _AT_BEST_LAYER,
         band_sentence(rows),
         solver_sentence(rows),
         scope(analysis, rows),
@@ -85,7 +85,8 @@ def learning_curve_findings(analysis: Analysis) -> Iterator[str]:
         first = curve.model[0]
         digits = digits_of(first["metric"])
         subject = subject_of(analysis, first["objective"], first["treebank"])
-        [name] = analysis.labels.series(pd.DataFrame([first]), but=["train_sentences"])
+        [probe] = analysis.labels.probes(pd.DataFrame([first]), but=["train_sentences"])
+        name = f"{analysis.models[first['model']]} with probe {joined(probe, first['training'])}"
         points = [f"{point['mean']:.{digits}f} with {_size(point)}" for point in curve.model[1:]]
         yield paragraph(
             f"For {subject}, {name} has {analysis.metric_titles[first['metric']]} "
