@@ -18,8 +18,9 @@ from orthoray.plan.stacking import stacks
 from orthoray.probes.probe import Probe
 from orthoray.probes.recipe import fitted_recipe
 from orthoray.probes.solvers.axes import principal_axes
-from orthoray.probes.solvers.fast import Weights, _DevLoss
+from orthoray.probes.solvers.fast import _DevLoss
 from orthoray.probes.solvers.stack import StackedProbes
+from orthoray.probes.solvers.training import StackWeights
 from orthoray.sweep.stacks import TrialData, _evaluate
 from tests.counting import Count, Counter, as_on_an_h100, count_step
 from tests.helpers import ROOT
@@ -54,7 +55,7 @@ def count_stack(trials, data):
     train, first = data.splits["train"], trials[0]
     width = train.vectors.shape[1]
     recipes = [fitted_recipe(t, train.used_words(t.targets), train.lengths, width) for t in trials]
-    stack = StackedProbes(trials, recipes, train, None if first.kind == "scaling" else data.axes)
+    stack = StackedProbes(trials, recipes, train, None if first.map == "scaling" else data.axes)
     probes = [
         Probe(trial, None if stack.v is None else stack.v.values[index], stack.d.values[index] + 1)
         for index, trial in enumerate(trials)
@@ -67,7 +68,7 @@ def count_stack(trials, data):
 
     def epoch_ends():
         v = stack.v and stack.rotations(data.axes.directions.to("meta"))
-        dev_loss(trials, Weights(v, stack.d.values, []), 0)
+        dev_loss(trials, StackWeights(v, stack.d.values, [{}] * len(first.objectives)), 0)
 
     dev_losses = Count().add(counted(epoch_ends), recipes[0].epochs)
     splits = {name: on("meta", split) for name, split in data.splits.items()}
