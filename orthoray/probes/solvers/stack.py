@@ -38,6 +38,9 @@ from orthoray.support.products import has_quick_bfloat16, product, tensor_float_
 
 _SCALING_RATE: dict[Map, float] = {"orthogonal": 0.25, "linear": 0.25, "scaling": 0.1}
 """The learning rate of d, as a share of its starting size."""
+_CAUTION = 0.2
+"""That rate is multiplied by this for a readout that does not know its scale. On GUM's dev split,
+the full rate left a hyperbolic distance with 11 columns, and cost it 2.5 points of UUAS."""
 _MOST_OFFSET = 32
 """How many deviations from zero an axis may lie, for bfloat16's 8 bits to resolve its words."""
 _MOST_COPIED_BYTES = 2**30
@@ -176,7 +179,10 @@ class StackedProbes:
         shape = typical.shape[1], sample.shape[-1]
         jitter = np.stack([random.uniform(0.5, 1.5, shape) for random in randoms]).astype("f4")
         values = typical * torch.from_numpy(jitter).to(typical.device)
-        return Trained.at(values, typical * _SCALING_RATE[self.map])
+        readouts = [parameters.readout for parameters in self.parameters]
+        caution = np.array([[1 if r.starting_scale else _CAUTION] for r in readouts], "f4")
+        rates = typical * _SCALING_RATE[self.map] * torch.from_numpy(caution).to(typical.device)
+        return Trained.at(values, rates)
 
     @property
     def state(self) -> list[Tensor]:
