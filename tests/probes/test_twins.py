@@ -14,7 +14,7 @@ from orthoray.probes.solvers.fitting import fit_one
 from orthoray.probes.solvers.gradients import gradients
 from orthoray.probes.solvers.manifold import newton_schulz_, qr_, tangent
 from orthoray.probes.solvers.paper import PaperSolver, batch_gradients, orthogonality
-from orthoray.probes.solvers.parameters import Pace, Trained
+from orthoray.probes.solvers.parameters import AdamClock, Trained
 from orthoray.probes.solvers.training import SplitLoss, StackWeights
 from orthoray.readouts import distance
 from orthoray.support.arrays import sentence_sums
@@ -203,7 +203,7 @@ def test_the_fused_step_is_adam_with_a_rate_for_each_entry():
     groups = [{"params": [p], "lr": float(r) / 2} for p, r in zip(plain, rates, strict=True)]
     adam = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=False)
     for updates, gradient in enumerate(normal(5, 2, 4, 3).mT * 1e-6, 1):
-        fused.descend(gradient, Pace(torch.tensor(0.5), torch.tensor(float(updates))))
+        fused.descend(gradient, AdamClock(torch.tensor(0.5), torch.tensor(float(updates))))
         plain[0].grad, plain[1].grad = gradient.contiguous()
         adam.step()
     torch.testing.assert_close(fused.values, torch.stack(plain))

@@ -16,7 +16,7 @@ from orthoray.readouts.readout import Readout
 _STATE = "values", "mean", "square"
 
 
-class Pace(NamedTuple):
+class AdamClock(NamedTuple):
     """Where a tensor is in its training. Both are tensors, so that a replay reads them anew."""
 
     lr_factor: Float[Tensor, ""]
@@ -43,7 +43,7 @@ class Trained:
         """The tensors that a step changes."""
         return [getattr(self, key) for key in _STATE]
 
-    def descend(self, gradient: Tensor, pace: Pace) -> None:
+    def descend(self, gradient: Tensor, clock: AdamClock) -> None:
         """Take a step of Adam, by the one kernel that `torch.optim.Adam(fused=True)` uses.
 
         That kernel takes a single rate. So it moves a tensor of zeros, and each entry's own rate is
@@ -56,7 +56,7 @@ class Trained:
             [self.mean],
             [self.square],
             [],
-            [pace.updates],
+            [clock.updates],
             lr=1.0,
             beta1=0.9,
             beta2=0.99,
@@ -65,7 +65,7 @@ class Trained:
             amsgrad=False,
             maximize=False,
         )
-        self.values.addcmul_(move, self.rates * pace.lr_factor)
+        self.values.addcmul_(move, self.rates * clock.lr_factor)
 
     def of_trials(self, trials: Int[Tensor, " trial"]) -> "Trained":
         return Trained(*(getattr(self, field.name)[trials] for field in fields(self)))
@@ -124,12 +124,12 @@ class ReadoutParameters:
     def values(self) -> Parameters:
         return {name: tensor.values for name, tensor in self.tensors.items()}
 
-    def descend(self, gradients: Parameters, pace: Pace) -> None:
+    def descend(self, gradients: Parameters, clock: AdamClock) -> None:
         for name, tensor in self.tensors.items():
             if update := self.readout.parameters[name].update:
-                update(tensor.values, gradients[name], partial(tensor.descend, pace=pace))
+                update(tensor.values, gradients[name], partial(tensor.descend, clock=clock))
             else:
-                tensor.descend(gradients[name], pace)
+                tensor.descend(gradients[name], clock)
 
     def keep_trials(self, trials: Int[Tensor, " trial"]) -> None:
         self.tensors = {name: tensor.of_trials(trials) for name, tensor in self.tensors.items()}

@@ -24,7 +24,7 @@ from orthoray.probes.settings import Map, Settings
 from orthoray.probes.solvers.axes import PrincipalAxes
 from orthoray.probes.solvers.gradients import gradients, summed
 from orthoray.probes.solvers.manifold import newton_schulz_, qr_, tangent
-from orthoray.probes.solvers.parameters import Pace, ReadoutParameters, Trained
+from orthoray.probes.solvers.parameters import AdamClock, ReadoutParameters, Trained
 from orthoray.probes.solvers.regularisation import sparsity_penalties, unit_noise
 from orthoray.probes.solvers.schedule import Schedule, schedule_rows
 from orthoray.probes.solvers.start import (
@@ -207,7 +207,7 @@ class StackedProbes:
             self.summed_loss += found.loss
             self._update_scaling(found.scales, now)
             for parameters, gradient in zip(self.parameters, found.parameters, strict=True):
-                parameters.descend(gradient, Pace(now.lr_factor, now.updates))
+                parameters.descend(gradient, AdamClock(now.lr_factor, now.updates))
             if v is not None:
                 self._update_rotation(v, product(x.mT, found.words.to(x.dtype)).float(), now)
             if self.v is not None and v is not None and turn is not None:
@@ -266,16 +266,16 @@ class StackedProbes:
         A weight at zero has no gradient but λ_S's, so it stays there for good.
         """
         gradient.addcmul_(self._lambda_s, now.pruning)
-        self.d.descend(gradient, Pace(now.lr_factor, now.updates))
+        self.d.descend(gradient, AdamClock(now.lr_factor, now.updates))
         self.d.values.clamp_(min=self.d.rates * now.before_pruning)
 
     def _update_rotation(self, v: Trained, gradient: Tensor, now: Schedule) -> None:
-        pace = Pace(now.v_lr_factor, now.v_updates)
+        clock = AdamClock(now.v_lr_factor, now.v_updates)
         if self.map == "orthogonal":
-            v.descend(tangent(v.values, gradient), pace)
+            v.descend(tangent(v.values, gradient), clock)
             self._retract(v.values, self._kept_columns()[:, None])
         else:  # A linear probe is the same product V·diag(d), with columns at any angle.
-            v.descend(gradient, pace)
+            v.descend(gradient, clock)
             v.values.div_(torch.linalg.vector_norm(v.values, dim=1, keepdim=True))
 
     def alive(self) -> Bool[Tensor, "trial rank"]:
