@@ -205,17 +205,18 @@ def test_probes_of_stored_vectors_and_of_plugins_after_the_run(
         compared.find(model=name, objective="upos_label") for name in ("mine", "gpt2")
     )
     monkeypatch.delitem(registry._STRUCTURES, "upos")
+    plugin = "--plugin", mine.parents[2] / "upos.py"
     for arguments, message in (
         (["score", gpt2, treebank], "name its file with --plugin"),
-        (["score", mine, treebank], "give this file's with --vectors"),
+        (["score", mine, treebank, *plugin], "give this file's with --vectors"),
         (
-            ["erase", mine, treebank, "--out", mine.parents[2] / "erased"],
+            ["erase", mine, treebank, "--out", mine.parents[2] / "erased", *plugin],
             "fitted on stored vectors",
         ),
     ):
         status, _, error = cli(*arguments)
         assert (status, message in error) == (2, True), error
-    options = ["--plugin", mine.parents[2] / "upos.py", "--vectors", mine.parents[2] / "mine.npz"]
+    options = [*plugin, "--vectors", mine.parents[2] / "mine.npz"]
     assert (
         json.loads(cli("score", mine, treebank, "--json", *options)[1])["upos_label"][
             "label_accuracy"
