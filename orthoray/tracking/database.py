@@ -1,7 +1,6 @@
 """The MLflow database in an output folder. It may hold a user's runs, so it is never removed."""
 
 import fcntl
-import shutil
 import sqlite3
 from contextlib import closing, suppress
 from importlib.metadata import version
@@ -32,10 +31,12 @@ class WorkingDatabase:
     def __init__(self, folder: OutputFolder, database: Path) -> None:
         self._folder = folder
         self._database = database
-        self._local = (
-            None if _has_locks(database) else TemporaryDirectory(prefix="orthoray-mlflow-")
-        )
-        self.path = Path(shutil.copy(database, self._local.name)) if self._local else database
+        self._local: TemporaryDirectory[str] | None = None
+        self.path = database
+        if not _has_locks(database):
+            self._local = TemporaryDirectory(prefix="orthoray-mlflow-")
+            self.path = Path(self._local.name, database.name)
+            _copy(database, self.path)
 
     @property
     def is_copy(self) -> bool:
@@ -116,10 +117,14 @@ def _replace_by_current_copy(folder: OutputFolder, database: Path) -> None:
 
     with TemporaryDirectory(prefix="orthoray-mlflow-") as scratch:
         copy = Path(scratch, database.name)
-        with closing(_connect(database)) as source, closing(sqlite3.connect(copy)) as target:
-            source.backup(target)
+        _copy(database, copy)
         _upgrade_db(create_engine(uri_of(copy), poolclass=NullPool))
         folder.guarded.write(database, copy.read_bytes(), by_name)
+
+
+def _copy(database: Path, new_file: Path) -> None:
+    with closing(_connect(database)) as source, closing(sqlite3.connect(new_file)) as target:
+        source.backup(target)
 
 
 def _has_locks(database: Path) -> bool:
