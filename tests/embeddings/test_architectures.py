@@ -223,10 +223,10 @@ def test_a_model_is_found_in_its_wrapper_and_whatever_it_was_saved_to_return(nam
         found, torch.cat(output.hidden_states)[:, 1:-1], atol=1e-5, rtol=2e-3
     )
     if name == "llama4":
-        erasable = LanguageModel(CachedModel(find_checkpoint(str(tmp_path))), 1, CPU)
-        [batch] = erasable.batches([pieces])
+        erasable = LanguageModel(CachedModel(find_checkpoint(str(tmp_path))), CPU, 1)
+        batch = erasable.batch_of([erasable.loss_row(pieces, 0)])
         expected = output.logits[batch.asked].log_softmax(-1)
-        torch.testing.assert_close(erasable.log_probabilities(batch), expected)
+        torch.testing.assert_close(list(erasable.log_probabilities(batch)), [expected])
 
 
 def test_no_architecture_asks_the_hub_for_kernels(tmp_path):

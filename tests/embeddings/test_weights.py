@@ -109,10 +109,11 @@ def test_an_adapters_files_make_the_same_model_on_another_node_and_its_head_is_a
     for path in find_checkpoint(str(tmp_path / "adapter")).files():
         shutil.copy(path, tmp_path / "node")
     assert_states_of(model, tmp_path / "node")
-    network = LanguageModel(source(tmp_path / "adapter"), 1, CPU)
-    [batch] = network.batches(source(tmp_path / "adapter").aligner.align([WORDS]))
+    network = LanguageModel(source(tmp_path / "adapter"), CPU, 1)
+    [pieces] = network.source.aligner.align([WORDS])
+    batch = network.batch_of([network.loss_row(pieces, 0)])
     expected = model(input_ids=batch.ids).logits[batch.asked].log_softmax(-1)
-    torch.testing.assert_close(network.log_probabilities(batch), expected.detach())
+    torch.testing.assert_close(list(network.log_probabilities(batch)), [expected.detach()])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -220,7 +221,7 @@ def test_tensors_that_the_probed_part_leaves_unused_are_refused(
     with pytest.raises(orthoray.InputError, match=message):
         orthoray.embed(tmp_path / "base", [WORDS], 1)
     with pytest.raises(orthoray.InputError, match=message):
-        LanguageModel(source(tmp_path / "base"), 1, CPU)
+        LanguageModel(source(tmp_path / "base"), CPU, 1)
 
 
 def test_heads_and_old_constants_may_be_left_unused(tmp_path):
