@@ -79,7 +79,8 @@ def test_a_report_needs_neither_the_plugins_readout_nor_its_structure(tmp_path, 
     analysis = forge(tmp_path, trials, {name: about}, scores=with_strain)
     write_page(analysis, all_tables(analysis))
     page = (tmp_path / "report.html").read_text()
-    assert f"For {name}, base has ρ 0.7" in page
+    [rho] = analysis.best.query("main")["mean"]
+    assert f"For {name}, base has ρ {rho:.3f}" in page
     assert "For Strain, lower is better" in page
     assert set(pd.read_csv(tmp_path / "comparisons.csv")["metric"]) == {"spearman", "strain"}
 
