@@ -34,5 +34,5 @@ STRUCTURE = Structure(
     depths=lambda sentence, context: tree_depths(random_heads(len(sentence), context)),
     distances=lambda sentence, context: tree_distances(random_heads(len(sentence), context)),
     control=True,
-    tree="edges",
+    tree=None,  # As in the paper, the control is scored by its correlations alone.
 )

@@ -1,6 +1,7 @@
 """Jobs on brackets and on graphs. Planted ones are found, and shuffled ones are not."""
 
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 import orthoray
 from orthoray.corpus.families import generate_families
 from orthoray.corpus.formats import read_sentences
+from orthoray.job.loading import load_job
 from orthoray.structures.gold import SplitContext, gold_values
+from orthoray.structures.trees import are_tree_distances
 from tests.planted import random_tree
 
 WIDTH = 24
@@ -129,3 +132,14 @@ def test_parse_and_score_take_graphs(of_a_model, cli, treebank):
     scored = orthoray.score_file(probe, folder / "graphs.jsonl", allow_unknown=True)
     assert {"uuas", "uas", "las", "label_accuracy"} <= scored.scores["graph_distance"].keys()
     assert "no file of graphs" in cli("score", probe, treebank)[2]
+
+
+def test_the_demo_of_graphs_writes_a_job_whose_stories_are_trees(cli, tmp_path, monkeypatch):
+    jobs = []
+    monkeypatch.setattr("orthoray.cli.demo.STORIES", 20)
+    monkeypatch.setattr("orthoray.cli.demo.run", lambda job, _: jobs.append(load_job(job).job))
+    assert cli("demo", "--graphs", "--out", tmp_path)[0] == 0
+    [file] = jobs[0].named_treebanks.values()
+    stories = read_sentences(Path(file))
+    assert len(stories) == 20
+    assert all(map(are_tree_distances, gold_values("graph_distance", stories, SplitContext(""))))

@@ -45,7 +45,7 @@ def test_lemmas_get_the_english_hierarchy(wordnet, tmp_path, name):
     content = "\r\n".join(LINES).encode("utf-8-sig")
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
     spanish = OpenWordnet(tmp_path / name)
-    dog, cat = spanish.look_up("perro fiel", "NOUN"), own.look_up("Gato", "NOUN")
+    dog, cat = spanish.look_up("perro fiel", "NOUN"), spanish.look_up("Gato", "NOUN")
     assert dog.ancestors.keys() <= look_up("dog", "NOUN").ancestors.keys()
     assert (dog.depth, dog.edges_to(cat, simulate_root=False)) == (8, 4)
     assert (
