@@ -14,12 +14,17 @@ from torch import Tensor, nn
 from orthoray.probes.applying import Parameters, predict
 from orthoray.probes.card import ProbeCard, card_text, is_card, read_card
 from orthoray.probes.conversion import as_tensor
+from orthoray.probes.parameter_names import (
+    as_matrix,
+    classifiers_of,
+    parameter_key,
+    parameters_among,
+)
 from orthoray.probes.settings import Origin, Settings
 from orthoray.readouts import registry
 from orthoray.readouts.description import ReadoutDescription
 from orthoray.readouts.distance import centred
 from orthoray.readouts.targets import TargetKind
-from orthoray.storage.probes import parameter_key, upgraded_tensors
 from orthoray.structures.objective import Objective
 from orthoray.support.errors import InputError, unknown
 from orthoray.support.files import local_path
@@ -62,18 +67,21 @@ class Probe(nn.Module):
         self.settings = settings
         self.register_parameter("basis", None if basis is None else _frozen(basis))
         self.scales = _frozen(scales)
-        self._readout_parameters = nn.ParameterDict(
-            {
-                f"{self.objectives.index(objective)}_{name}": _frozen(tensor)
-                for objective, values in (parameters or {}).items()
-                for name, tensor in values.items()
-            }
-        )
         self.labels = {name: list(names) for name, names in (labels or {}).items()}
         self.unit = unit
         self.origin = Origin()
         self.curves: Mapping[str, list[float]] = {}
         self._plugins = dict(settings.plugins if plugins is None else plugins)
+        self._hold(parameters or {})
+
+    def _hold(self, parameters: Mapping[str, Parameters]) -> None:
+        """Register the readouts' parameters, so that `state_dict` has what a saved probe has."""
+        classifiers = classifiers_of(self.settings, self._plugins)
+        matrices = [as_matrix(parameters[name], parts) for name, parts in classifiers.items()]
+        self.add_module("classifiers", nn.ParameterList(map(_frozen, matrices)))
+        for objective in parameters.keys() - classifiers.keys():
+            for name, values in parameters[objective].items():
+                self.register_parameter(parameter_key(objective, name), _frozen(values))
 
     @property
     def objectives(self) -> tuple[str, ...]:
@@ -134,12 +142,8 @@ class Probe(nn.Module):
 
     def readout_parameters(self, objective: str | None = None) -> dict[str, Tensor]:
         """Return the tensors that the objective's readout has trained, by name."""
-        prefix = f"{self.objectives.index(self._only(objective))}_"
-        return {
-            key.removeprefix(prefix): values
-            for key, values in self._readout_parameters.items()
-            if key.startswith(prefix)
-        }
+        classifiers = classifiers_of(self.settings, self._plugins)
+        return parameters_among(dict(self.named_parameters()), self._only(objective), classifiers)
 
     def forward(
         self, vectors: Float[Tensor, "*word width"], objective: str | None = None
@@ -209,13 +213,7 @@ class Probe(nn.Module):
         folder = local_path(folder, "folder")
         guarded = guarded_output(folder, "folder")
         guarded.check(folder / "probe.json", is_card)
-        tensors = {
-            parameter_key(objective, name): values
-            for objective in self.objectives
-            for name, values in self.readout_parameters(objective).items()
-        }
-        tensors |= dict(self.named_parameters(recurse=False))
-        weights = save({name: values.cpu() for name, values in tensors.items()})
+        weights = save({name: values.cpu() for name, values in self.state_dict().items()})
         guarded.write(folder / "probe.safetensors", weights, _is_weights_file)
         card = ProbeCard(
             settings=self.settings.model_dump(),
@@ -242,15 +240,16 @@ class Probe(nn.Module):
         content = weights.read_bytes()
         if hashlib.sha256(content).hexdigest() != card["sha256"]:
             raise InputError(f"{weights}: is damaged; run its job again to remake it")
-        tensors = upgraded_tensors(load(content), card)
+        tensors = load(content)
         settings = Settings(**card["settings"])
+        classifiers = classifiers_of(settings, card["plugins"])
         probe = cls(
             settings,
             tensors.get("basis"),
             tensors["scales"],
             card["unit"],
             card["labels"],
-            {name: _parameters_among(tensors, name) for name in settings.objectives},
+            {name: parameters_among(tensors, name, classifiers) for name in settings.objectives},
             {name: ReadoutDescription(**fields) for name, fields in card["plugins"].items()},
         )
         probe.origin = card["origin"]
@@ -306,13 +305,6 @@ def checked_vectors(probe: Probe, vectors: object) -> Float[Tensor, "*word width
             f"it was fitted on {probe.origin.get('model', 'other vectors')}"
         )
     return vectors.to(probe.scales.dtype)
-
-
-def _parameters_among(tensors: Mapping[str, Tensor], objective: str) -> Parameters:
-    names = {key: key.rpartition("/")[2] for key in tensors}
-    return {
-        name: tensors[key] for key, name in names.items() if key == parameter_key(objective, name)
-    }
 
 
 def _is_weights_file(path: Path) -> bool:

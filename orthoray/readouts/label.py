@@ -89,5 +89,5 @@ LABEL = Readout(
     rotation_invariant=True,
     traceable=True,
     starting_scale=lambda y, targets, p: torch.full_like(targets, _SCALE),
-    internals=Internals(gradients=_gradients, sparsity=_SPARSITY),
+    internals=Internals(gradients=_gradients, classifier=("weights", "biases"), sparsity=_SPARSITY),
 )

@@ -104,6 +104,7 @@ POLAR = replace(
         extends=distance.DISTANCE.name,
         gradients=_gradients,
         edge_scores=_cosines,
+        classifier=("directions",),
         columns=128,
     ),
 )

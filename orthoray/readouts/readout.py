@@ -85,6 +85,8 @@ class Internals:
     """Hand-derived gradients, which take the place of autograd's."""
     edge_scores: Callable[..., Tensor] | None = None
     """How well each label fits each edge of a tree, if the readout reads labels from edges too."""
+    classifier: tuple[str, ...] = ()
+    """The parameters that a probe holds as one matrix, a row a label: weights, and any biases."""
     extends: str = ""
     """For a readout that a job asks for by `kind`, the one that its objective is named after."""
     shrinkage: float = 0.0

@@ -9,9 +9,9 @@ import pytest
 import orthoray
 from orthoray.corpus.grammar import generate_conllu
 from orthoray.embeddings import registry
-from orthoray.results.analysis import Analysis
 from orthoray.results.controls import paired_selectivities
 from orthoray.results.layer_tests import layer_tests
+from tests.analyses import analysis_of
 from tests.studies import SPLITS, sentences, write_study
 
 pytestmark = pytest.mark.usefixtures("no_mlflow")
@@ -51,7 +51,7 @@ def test_word_identity_alone_gives_no_selectivity_and_no_gain_over_layer_0(
         "probes": ["dep_label", "type_label"],
     }
     (tmp_path / "job.yaml").write_text(json.dumps(job))
-    analysis = Analysis(train(tmp_path / "job.yaml", tmp_path / "out"))
+    analysis = analysis_of(train(tmp_path / "job.yaml", tmp_path / "out"))
 
     [selectivity] = paired_selectivities(analysis)
     assert (selectivity[2].difference > 0) == with_syntax

@@ -9,6 +9,7 @@ from orthoray.probes import recipe
 from orthoray.probes.recipe import Recipe, fitted_recipe
 from orthoray.probes.settings import Settings
 from orthoray.probes.solvers import axes, fast
+from orthoray.readouts.distance import DISTANCE
 from tests.planted import plant
 
 
@@ -46,7 +47,7 @@ def test_the_guard_fades_with_the_words_and_is_gone_at_the_size_of_ewt():
     def guard(sentences):
         used, lengths = np.ones(16 * sentences, bool), np.full(sentences, 16)
         found = fitted_recipe(Settings(objectives=("dep_distance",)), used, lengths, 1024)
-        return found.shrinkage("dep_distance", len(used)), found.noise
+        return found.shrinkage(DISTANCE, len(used)), found.noise
 
     guards = np.array([guard(sentences) for sentences in (30, 300, 3000, 6000, 12_543)])
     assert (np.diff(guards, axis=0) < 0).all()

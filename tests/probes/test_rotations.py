@@ -10,6 +10,7 @@ import orthoray
 from orthoray.evaluation.scores import score
 from orthoray.probes.data import Split
 from orthoray.probes.gold_trees import GoldTrees
+from orthoray.probes.layout import readout_groups
 from orthoray.probes.probe import with_rotation_of
 from orthoray.probes.recipe import Recipe
 from orthoray.probes.rows import PackedRows
@@ -90,9 +91,11 @@ def test_treebanks_weigh_alike_whatever_their_size(rotations):
     split = replace(random_split([5] * 40 + [30] * 200 + [9] * 15), sizes=[40, 200, 15])
     rows = PackedRows(split, ["dep_depth"], Recipe(8), rotations)
     order = torch.from_numpy(rows.order(1200, np.random.default_rng(0)))
-    batch = rows.batch(order, torch.zeros(1200, 1, dtype=int), depths=1)
+    batch = rows.batch(
+        order, torch.zeros(1200, 1, dtype=int), readout_groups(Settings(objectives=("dep_depth",)))
+    )
     treebank = torch.bucketize(batch.words.flatten(), torch.tensor([200, 6200]), right=True)
-    shares = torch.bincount(treebank, batch.depths.weights.flatten()) / 1200
+    shares = torch.bincount(treebank, batch.targets[0].weights.flatten()) / 1200
     assert shares.tolist() == pytest.approx([1 / 3] * 3, abs=0.01)
 
 
