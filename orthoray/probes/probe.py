@@ -77,7 +77,8 @@ class Probe(nn.Module):
     def _hold(self, parameters: Mapping[str, Parameters]) -> None:
         """Register the readouts' parameters, so that `state_dict` has what a saved probe has."""
         classifiers = classifiers_of(self.settings, self._plugins)
-        matrices = [as_matrix(parameters[name], parts) for name, parts in classifiers.items()]
+        given = [name for name in classifiers if name in parameters]
+        matrices = [as_matrix(parameters[name], classifiers[name]) for name in given]
         self.add_module("classifiers", nn.ParameterList(map(_frozen, matrices)))
         for objective in parameters.keys() - classifiers.keys():
             for name, values in parameters[objective].items():

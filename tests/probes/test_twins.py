@@ -15,7 +15,7 @@ from orthoray.probes.solvers.gradients import gradients
 from orthoray.probes.solvers.manifold import newton_schulz_, qr_, tangent
 from orthoray.probes.solvers.paper import PaperSolver, batch_gradients, orthogonality
 from orthoray.probes.solvers.parameters import AdamClock, Trained
-from orthoray.probes.solvers.training import SplitLoss, StackWeights
+from orthoray.probes.solvers.training import DivergedError, SplitLoss, StackWeights
 from orthoray.readouts import distance
 from orthoray.support.arrays import sentence_sums
 from orthoray.support.products import gram, product
@@ -148,6 +148,14 @@ def test_the_paper_schedule_keeps_the_best_and_stops_after_three_bad_epochs(monk
     history = [(e.figures["rate"], solver.matrix.clone(), e.probe()) for e in solver.epochs()]
     assert [rate for rate, *_ in history] == pytest.approx([0.02] * 3 + [2e-3, 2e-3, 2e-4, 2e-5])
     assert torch.equal(history[-1][2].basis, history[3][1])
+
+
+@pytest.mark.parametrize("objective", BOTH)
+def test_the_paper_solver_says_that_it_has_diverged(objective):
+    split = random_split(LENGTHS * 3)
+    split.vectors.mul_(1e25)
+    with pytest.raises(DivergedError):
+        fit_one(Settings(objectives=(objective,), solver="paper"), split, split)
 
 
 def test_leaving_out_idle_words_leaves_the_loss_alone():
