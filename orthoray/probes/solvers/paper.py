@@ -82,7 +82,7 @@ def batch_gradients(
         else:
             rows = words[None]
             targets = RowTargets(*(block.unpad(tensor.flatten())[None] for tensor in targets))
-            segments = torch.zeros_like(rows[..., 0], dtype=torch.long)
+            segments = segments.new_zeros(rows.shape[:2])
         targets = targets.viewed(lambda t: t[None, :, None] if readout.pairwise else t[None, None])
         inputs = RowInputs(rows[None], d[None, None], targets, segments[None], settings.p)
         [found] = gradients(readout, inputs)
