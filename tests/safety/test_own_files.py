@@ -187,11 +187,11 @@ def test_saving_a_probe_replaces_only_a_probe(study, tmp_path, name):
 
 
 def test_no_other_module_removes_renames_or_overwrites():
-    """`support/ownership.py` is the one place. It has `support/files.py` do the writing."""
+    """`support/ownership.py` is the one place. `files.py` and `locks.py` do its work."""
     methods = {"unlink", "rmdir", "rmtree", "touch", "write_bytes", "write_text"}
     functions = {"write", "scratch_beside", "FileLock", "os.remove", "os.replace"}
     functions |= {"os.rename", "shutil.move", "shutil.copy", "shutil.copyfile", "shutil.copytree"}
-    allowed = {f"support/{name}.py" for name in ("ownership", "files", "documents")}
+    allowed = {f"support/{name}.py" for name in ("ownership", "files", "locks")}
     found = []
     for path in ROOT.glob("orthoray/**/*.py"):
         if path.relative_to(ROOT / "orthoray").as_posix() not in allowed:
@@ -203,6 +203,8 @@ def test_no_other_module_removes_renames_or_overwrites():
                 moves = method in ("rename", "replace") and "." in name
                 moves &= (len(call.args), call.keywords) == (1, [])
                 is_change = moves or method in methods or name in functions
+                if name.startswith("shutil.copy"):  # A guarded folder's scratch starts empty.
+                    is_change = not ast.unparse(call.args[1]).startswith("scratch / ")
                 # The recorder's `write` is one of the output folder's methods.
                 if is_change and "guarded" not in name and (path.name, name) != RECORDER:
                     found.append(f"{path.name}: {name}")
