@@ -35,7 +35,8 @@ _ONE_WORKER = LocalSize(workers=1, store_bytes=10**8)
 
 
 def ray_is_running() -> bool:
-    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+    ray = sys.modules.get("ray")
+    return ray is not None and bool(ray.is_initialized())
 
 
 @contextmanager
