@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -10,7 +11,9 @@ from orthoray.corpus.minimal_pairs import MinimalPair, pair_from, read_pairs
 from orthoray.support.errors import InputError
 from orthoray.support.files import AnyPath
 
-Pairs = AnyPath | Iterable[AnyPath] | Iterable[Sequence[str] | Mapping[str, object]] | pd.DataFrame
+Pairs: TypeAlias = (
+    AnyPath | Iterable[AnyPath] | Iterable[Sequence[str] | Mapping[str, object]] | pd.DataFrame
+)
 
 
 class PairInputs:

@@ -86,7 +86,7 @@ class Refit:
     ) -> Iterator[dict[str, Any]]:
         """Yield rows of erasure.csv. Of a control, the first draw is refitted."""
         vectors = {name: torch.from_numpy(v.read(device)) for name, v in self._vectors.items()}
-        vectors["train"] = vectors["train"][self._is_trained_on]
+        vectors["train"] = vectors["train"][torch.from_numpy(self._is_trained_on)]
         baselines = score_baselines(self._targets, "test").values()
         for further in further_baselines(self._objectives):
             baselines = score_baselines(self._targets, "test", further).values() | baselines

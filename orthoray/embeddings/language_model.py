@@ -106,7 +106,7 @@ class LanguageModel:
 
     def word_vectors(self, sentences: Sequence[Pieces]) -> list[Float[Tensor, "word width"]]:
         """Return each sentence's vectors as a probe's job pooled them, on the CPU."""
-        vectors = {}
+        vectors: dict[int, Tensor] = {}
         rows = [InputRow(pieces.ids, [], [], number) for number, pieces in enumerate(sentences)]
         for group in self.grouped(rows):
             numbers = [row.draw for row in group]

@@ -206,7 +206,7 @@ def separate_uas(
     by_objective: dict[str, list[int]] = defaultdict(list)
     for number, probe in enumerate(distance_probes):
         by_objective[tree_objectives(probe.objectives)[0]].append(number)
-    scores = {}
+    scores: dict[int, SentenceScores] = {}
     for objective, numbers in by_objective.items():
         depths, distances = (
             [probes[n] for n in numbers] for probes in (depth_probes, distance_probes)

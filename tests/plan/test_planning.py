@@ -277,7 +277,7 @@ def test_the_memory_of_a_model_counts_its_embeddings_and_dtype_is_the_advice(
         == 2 * plan("dtype=bfloat16").plan.datasets[0].source.bytes
     )
     monkeypatch.setattr(CachedModel, "bytes", 28 * 10**12)
-    assert "takes 28.0 TB: set `dtype: bfloat16`" in refused()
+    assert re.search(r"takes 28\.0 TB of memory.*set `dtype: bfloat16`", refused())
 
 
 def test_a_model_without_a_state_per_piece_is_refused_before_ray_starts(refused, tmp_path):
