@@ -27,8 +27,9 @@ class PairInputs:
             raise InputError("pairs: is empty; give files, or (good, bad) sentences")
         self.files: list[str] = []
         self._in_memory: list[MinimalPair] = []
-        if all(isinstance(item, str | os.PathLike) for item in given):
-            by_target = {Path(item).expanduser().resolve(): os.fspath(item) for item in given}
+        paths = [os.fspath(item) for item in given if isinstance(item, str | os.PathLike)]
+        if len(paths) == len(given):
+            by_target = {Path(path).expanduser().resolve(): path for path in paths}
             self.files = list(by_target.values())
         else:
             self._in_memory = [_given_pair(item, number) for number, item in enumerate(given)]

@@ -75,6 +75,13 @@ _OF_ANY_SOURCE = frozenset({"source", "arguments", "series", "step"})
 _OF_STORED_VECTORS = frozenset({"vectors", "layers"})
 
 
+FilesBesideTreebanks = Annotated[
+    Annotated[TreebankSource, Tag("<one>")] | Annotated[dict[str, TreebankSource], Tag("<map>")],
+    Discriminator(lambda value: "<map>" if is_by_treebank(value) else "<one>"),
+]
+"""Files that go with a job's one treebank, or with each of several under its name."""
+
+
 class ModelKeys(StrictModel):
     """The keys of a model that may also stand at the top of a job, for all of its models."""
 
@@ -115,14 +122,7 @@ class Model(ModelKeys):
     """An item under `models`. A hub name or a folder may also stand alone."""
 
     model: str | None = Field(default=None, min_length=1, description="A hub name, or a folder.")
-    vectors: (
-        Annotated[
-            Annotated[TreebankSource, Tag("<one>")]
-            | Annotated[dict[str, TreebankSource], Tag("<map>")],
-            Discriminator(lambda value: "<map>" if is_by_treebank(value) else "<one>"),
-        ]
-        | None
-    ) = Field(
+    vectors: FilesBesideTreebanks | None = Field(
         default=None,
         description="In place of `model`, stored vectors: a file for each of the treebank's, as "
         "`{train: ..., dev: ..., test: ...}` or alone. If the job has several treebanks, give "

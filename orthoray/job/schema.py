@@ -6,18 +6,22 @@ page both come from these declarations.
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Field, Tag, model_validator
 
-from orthoray.embeddings.stored import is_by_treebank
 from orthoray.job.fields import (
     as_list,
     named,
     tagged,
 )
-from orthoray.job.models import Model, ModelKeys, Models, OneModel, named_models
+from orthoray.job.models import (
+    FilesBesideTreebanks,
+    Model,
+    ModelKeys,
+    Models,
+    OneModel,
+    named_models,
+)
 from orthoray.job.probe_options import Options, ProbeEntry
-from orthoray.job.probe_options import SearchRange as SearchRange
-from orthoray.job.probe_options import Weights as Weights
 from orthoray.job.series import SeriesPoint, series_points
 from orthoray.job.treebanks import SplitFiles, Treebanks, TreebankSource, treebank_name
 from orthoray.structures.structure import LexicalPairs
@@ -50,14 +54,7 @@ class Job(Options, ModelKeys):
     treebanks: Treebanks | None = Field(
         default=None, description="Several treebanks, as a list or as `NAME: TREEBANK`."
     )
-    brackets: (
-        Annotated[
-            Annotated[TreebankSource, Tag("<one>")]
-            | Annotated[dict[str, TreebankSource], Tag("<map>")],
-            Discriminator(lambda value: "<map>" if is_by_treebank(value) else "<one>"),
-        ]
-        | None
-    ) = Field(
+    brackets: FilesBesideTreebanks | None = Field(
         default=None,
         description="The constituency trees of a CoNLL-U treebank's sentences, for the `con_` "
         "objectives: a folder, a file or `{train: ..., dev: ..., test: ...}`. If the job has "
