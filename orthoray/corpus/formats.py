@@ -1,9 +1,7 @@
 """The formats that a treebank's files may have. A file's suffix says which reader takes it."""
 
-import gc
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +12,7 @@ from orthoray.corpus.plugin_readers import read_with_plugin
 from orthoray.corpus.reader import read_conllu
 from orthoray.corpus.sentence import Sentence
 from orthoray.support.errors import InputError
+from orthoray.support.process_settings import collector_paused
 from orthoray.support.text import read_lines
 
 
@@ -84,20 +83,7 @@ def read_sentences(path: Path, only_text: bool = False) -> list[Sentence]:
     With `only_text`, the file's heads or edges are neither checked nor kept.
     """
     reader = reader_of(path)
-    with _collector_paused():
+    # The collector would go over all the sentences so far, again and again. With it, ten times as
+    # many graphs take 12.5 times as long to read, and without it 10.5 times.
+    with collector_paused():
         return reader.read_text(path) if only_text and reader.read_text else reader.read(path)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Keep the garbage collector from going over all the sentences so far, again and again.
-
-    Ten times as many graphs take 10.5 times as long to read with this, and 12.5 times without it.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

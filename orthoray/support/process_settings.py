@@ -1,5 +1,6 @@
 """Changing a setting of the whole process for a while, and giving the caller's back."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,18 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Keep the garbage collector from running during the block."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 from orthoray.plan.execution import Execution, LocalSize
 from orthoray.support.allocation import may_use_gpus
 from orthoray.support.errors import InputError, first_line
-from orthoray.support.process_settings import environment, log_level
+from orthoray.support.process_settings import collector_paused, environment, log_level
 from orthoray.sweep.cluster.import_path import job_config
 from orthoray.sweep.cluster.local_ray import note_small_shared_memory, private_home, quiet
 from orthoray.sweep.cluster.reaper import reaper
@@ -117,13 +117,8 @@ def _no_collection() -> Iterator[None]:
     would be freed by whichever thread next collects, at any moment.
     """
     gc.collect()
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _init(address: str, **options: Any) -> None:
