@@ -83,9 +83,14 @@ def text_moments(
     return measure_layer(network, rows, "text")
 
 
+def _is_path(text: str) -> bool:
+    """Return whether a string is a file's name. One word is too little text, so it is one too."""
+    return len(text.split()) == 1 or os.path.isfile(os.path.expanduser(text))
+
+
 def as_text(text: Text) -> list[Sentence]:
     """Return the sentences of a file, of a string's lines, or of a list."""
-    if isinstance(text, os.PathLike) or (isinstance(text, str) and len(text.split()) == 1):
+    if isinstance(text, os.PathLike) or (isinstance(text, str) and _is_path(text)):
         return read_text(text)
     if isinstance(text, str):
         return sentences_in(text)
