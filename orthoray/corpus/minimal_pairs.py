@@ -94,7 +94,8 @@ def _text(value: object, name: str, location: str) -> str:
     if isinstance(value, str):
         if re.search("[\ud800-\udfff]", value):
             raise InputError(f"{location}: `{name}` holds half of a character; write it whole")
-        return unicodedata.normalize("NFC", value).strip()
+        # Pasted text brings no-break spaces, which cannot be seen and would cost a model many nats.
+        return unicodedata.normalize("NFC", value).replace("\xa0", " ").strip()
     if value is None or value != value:  # pandas has NaN for an empty cell.
         return ""
     if name in ("good", "bad") or not isinstance(value, int | float):

@@ -46,6 +46,11 @@ def test_a_file_is_read_as_it_was_saved(tmp_path, name):
     assert found == [(*pair, item) for item, pair in enumerate(PAIRS)]
 
 
+def test_a_no_break_space_is_a_space(tmp_path):
+    (tmp_path / "pasted.csv").write_text("good,bad\nCats\xa0sleep.,Cats sleeps.\n")
+    assert [pair.good for pair in read_pairs(tmp_path / "pasted.csv")] == ["Cats sleep."]
+
+
 def test_a_pair_without_a_group_takes_its_files_name(tmp_path):
     (tmp_path / "verbs.v2.csv").write_text("bad,good,group\nb,a\nb,c,Nouns\nb,d,nouns \n")
     found = [(pair.good, pair.group) for pair in read_pairs(tmp_path / "verbs.v2.csv")]
