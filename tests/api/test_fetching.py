@@ -6,6 +6,7 @@ import pytest
 
 from orthoray.corpus import releases
 from orthoray.embeddings.model import CachedModel
+from orthoray.structures import wordnet as english_wordnet
 from tests.helpers import serving
 from tests.studies import SPLITS, sentences
 
@@ -17,7 +18,8 @@ def downloads(monkeypatch, tmp_path):
     monkeypatch.setenv("ORTHORAY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(CachedModel, "download", lambda model: asked.append(model.name))
     monkeypatch.setattr(CachedModel, "tried", None)  # No weights may be loaded.
-    monkeypatch.setattr("orthoray.structures.wordnet.fetch", lambda: asked.append("WordNet"))
+    fetch = english_wordnet.fetch
+    monkeypatch.setattr(english_wordnet, "fetch", lambda: asked.append("WordNet") or fetch())
     return asked
 
 
